@@ -1,0 +1,1 @@
+"""Records, rasters and the tables made from them."""

@@ -1,0 +1,1 @@
+"""DeepMaxent: the estimator, its training, calibration and storage."""
