@@ -30,6 +30,7 @@ def map_covariates(
     species: Sequence[Hashable],
     attrs: Mapping[str, Any],
     check: Callable[[Columns], None] | None = None,
+    memory: int | str | None = None,
 ) -> Any:
     """Apply ``function``, from covariate columns to float32 (sites, species).
 
