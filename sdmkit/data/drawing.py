@@ -1,0 +1,187 @@
+"""Drawing valid cells by area, in the same pass that reads the recorded cells.
+
+Every cell waits an exponential time at a rate that is its weight, and the first ``n`` to arrive
+are the draw (Efraimidis and Spirakis 2006). The time is a hash of the cell's number, so the draw
+is the same for any chunking and any scheduler.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
+import numpy as np
+import pyproj
+import xarray as xr
+from tqdm.auto import tqdm
+
+from sdmkit.data.grids import Grid, grid_of
+from sdmkit.data.scanning import Chunk, Scanner, take
+from sdmkit.data.site_store import Spool
+
+#: Cells along each side of the lattice on which a projection's distortion is measured.
+LATTICE = 64
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Valid cells: their numbers, rows in the spool, weights and times of arrival."""
+
+    cell: np.ndarray
+    row: np.ndarray
+    weight: np.ndarray
+    time: np.ndarray
+
+    def __len__(self) -> int:
+        return self.cell.size
+
+    def __getitem__(self, which: np.ndarray | slice) -> Cells:
+        return Cells(*(values[which] for values in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: list[Cells]) -> Cells:
+        none = cls(*np.empty((2, 0), np.int64), *np.empty((2, 0)))
+        fields = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
+        return cls(*map(np.concatenate, fields))
+
+
+@dataclass(frozen=True)
+class _Draw:
+    n: int
+    seed: int
+    biased: bool
+    areas: np.ndarray | None
+    #: Cells that arrive later than this are already beaten.
+    deadline: float = np.inf
+
+
+def scan(
+    cube: xr.Dataset,
+    cells: np.ndarray,
+    spool: Spool,
+    *,
+    n: int,
+    seed: int,
+    bias: xr.DataArray | None,
+    progress: bool,
+) -> tuple[Cells, Cells]:
+    """Those of ``cells`` that are valid, and ``n`` valid cells in the order they were drawn.
+
+    Without ``bias`` the draw passes over ``cells``. Their values are added to the spool.
+    """
+    grid = grid_of(cube)
+    layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
+    scanner = Scanner((layer.variable for layer in layers), grid)
+    held = scanner.group(cells)
+    numbers = range(scanner.n_chunks) if n else held
+    chunks = {i: scanner.chunk(i, cells[held.get(i, slice(0))]) for i in numbers}
+    draw = _Draw(n, seed, bias is not None, _projected_areas(grid) if n else None)
+    wanted, drawn = [], Cells.join([])
+    bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
+    with bar:
+        for batch in scanner.batches(chunks, n):
+            results = scanner.run(partial(_scan_chunk, draw), batch)
+            times = np.concatenate([drawn.time, *(found.time for found, _, _ in results)])
+            if n and times.size > n:
+                draw = replace(draw, deadline=np.partition(times, n - 1)[n - 1])
+            arrivals = [drawn]
+            for found, n_wanted, values in results:
+                keep = found.time <= draw.deadline
+                keep[:n_wanted] = True
+                found = replace(found[keep], row=spool.add([part[keep] for part in values]))
+                wanted.append(found[:n_wanted])
+                arrivals.append(found[n_wanted:])
+            drawn = Cells.join(arrivals)
+            drawn = drawn[drawn.time <= draw.deadline]
+            bar.update(len(batch))
+    return Cells.join(wanted), drawn[np.lexsort((drawn.cell, drawn.time))[:n]]
+
+
+def _scan_chunk(
+    draw: _Draw, chunk: Chunk, *blocks: np.ndarray
+) -> tuple[Cells, int, list[np.ndarray]]:
+    """The chunk's valid wanted cells and then its earliest; how many are wanted; their values."""
+    layers = blocks[:-1] if draw.biased else blocks
+    valid = np.ones(chunk.shape, bool)
+    for layer in layers:
+        finite = np.isfinite(layer)
+        valid &= finite.all(axis=tuple(range(layer.ndim - 2))) if layer.ndim > 2 else finite
+    places = chunk.local(chunk.cells)
+    cells = chunk.cells[valid.ravel()[places]]
+    never = np.full(cells.size, np.inf)
+    parts = [Cells(cells, cells, never, never)]
+    if draw.n:
+        weights = np.where(valid, _areas(chunk, draw.areas), 0)
+        if not draw.biased:
+            weights.ravel()[places] = 0
+        elif (blocks[-1][valid] < 0).any():
+            raise ValueError(
+                f"Expected a bias raster of sampling effort, found {np.nanmin(blocks[-1]):g} in "
+                "it. Effort can't be negative: undo any logarithm or centring."
+            )
+        parts.append(_earliest(draw, chunk, weights * blocks[-1] if draw.biased else weights))
+    found = Cells.join(parts)
+    return found, cells.size, take(layers, chunk.local(found.cell))
+
+
+def _earliest(draw: _Draw, chunk: Chunk, weights: np.ndarray) -> Cells:
+    rows, cols = np.ogrid[chunk.rows, chunk.cols]
+    possible = weights > 0
+    cells, weights = (rows * chunk.grid.width + cols)[possible], weights[possible]
+    times = -np.log(_uniform(cells, draw.seed)) / weights
+    first = np.flatnonzero(times <= draw.deadline)
+    if first.size > draw.n:
+        first = first[np.argpartition(times[first], draw.n)[: draw.n]]
+    return Cells(cells, cells, weights, times)[first]
+
+
+def _uniform(cells: np.ndarray, seed: int) -> np.ndarray:
+    """The numbers in (0, 1] at these places in a SplitMix64 stream."""
+    bits = cells.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return ((bits >> np.uint64(11)).view(np.int64) + 1) * 2.0**-53
+
+
+def _areas(chunk: Chunk, lattice: np.ndarray | None) -> np.ndarray:
+    """The relative areas of a chunk's cells, in a shape that broadcasts to it."""
+    grid, (rows, cols) = chunk.grid, np.ogrid[chunk.rows, chunk.cols]
+    if lattice is not None:
+        return lattice[rows[:, 0] * LATTICE // grid.height][:, cols[0] * LATTICE // grid.width]
+    if not grid.in_degrees:
+        return np.ones(())
+    top, bottom = (np.radians(grid.y(rows + side).clip(-90, 90)) for side in (-0.5, 0.5))
+    return np.sin(top) - np.sin(bottom)
+
+
+@lru_cache(maxsize=8)
+def _projected_areas(grid: Grid) -> np.ndarray | None:
+    """Ground area for each unit of map area, where it varies by over 2%, as in Mercator's."""
+    if grid.crs is None or not grid.crs.is_projected:
+        return None
+    steps = (np.arange(LATTICE) + 0.5) / LATTICE
+    x, y = np.meshgrid(grid.x(steps * grid.width - 0.5), grid.y(steps * grid.height - 0.5))
+    projection = pyproj.Proj(grid.crs)
+    scale = projection.get_factors(*projection(x, y, inverse=True)).areal_scale
+    known = np.isfinite(scale) & (scale > 0)
+    if not known.any() or scale[known].max() < 1.02 * scale[known].min():
+        return None
+    return 1 / np.where(known, scale, np.median(scale[known]))
+
+
+def with_replacement(drawn: Cells, n: int, rng: np.random.Generator) -> Cells:
+    """``n`` draws in which a cell may repeat, from the first ``n`` cells to arrive.
+
+    Without repeats, a draw of most of a small raster would be even, whatever the weights. So each
+    cell goes on arriving at its own rate, until there are ``n`` arrivals in all.
+    """
+    rates = np.cumsum(drawn.weight)
+    repeats = np.concatenate([[0], np.cumsum(rates[:-1] * np.diff(drawn.time))])
+    before = np.arange(len(drawn)) + repeats
+    distinct = int(np.searchsorted(before, n - 1, side="right"))
+    last = distinct - 1
+    end = drawn.time[last] + (n - before[last]) / rates[last]
+    chances = drawn.weight[:distinct] * (end - drawn.time[:distinct])
+    copies = 1 + rng.multinomial(n - distinct, chances / chances.sum())
+    return drawn[np.repeat(np.arange(distinct), copies)]

@@ -1,0 +1,132 @@
+"""Layers from the formats that GDAL reads: GeoTIFF, VRT, ESRI ASCII, BIL, R's .grd and more."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+
+from sdmkit.data.grids import Grid, as_wkt
+from sdmkit.data.layers import Layer, Read, Window
+from sdmkit.data.nodata import Coding
+from sdmkit.data.sources import Source
+
+TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
+
+
+@dataclass(frozen=True)
+class GdalStore:
+    path: str
+    driver: str
+    token: str
+    masked: bool
+
+    @contextmanager
+    def open(self) -> Iterator[Read]:
+        try:
+            if self.driver in TEXT_DRIVERS:
+                dataset, lock = _kept_open(self)
+                with lock:
+                    yield partial(self._read, dataset)
+            else:
+                # A handle for each read needs no lock, and closing it empties its share of
+                # GDAL's block cache, which stays small without a change to the global limit.
+                with rasterio.open(self.path, driver=self.driver) as dataset:
+                    yield partial(self._read, dataset)
+        except RasterioIOError as error:
+            raise OSError(
+                f"Could not read {self.path}: {error.__cause__ or error} "
+                "The file may be truncated, or have changed since it was opened."
+            ) from error
+
+    def _read(self, dataset: Any, band: int, window: Window) -> np.ndarray:
+        ranges = tuple((part.start, part.stop) for part in window)
+        return dataset.read(band, window=ranges, masked=self.masked)
+
+
+@lru_cache(maxsize=64)
+def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
+    """A text grid is parsed from its top to find a row, and only its handle remembers where."""
+    return rasterio.open(store.path, driver=store.driver), threading.Lock()
+
+
+def gdal_layers(source: Source) -> list[Layer]:
+    """A layer for each band of a file."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            dataset = rasterio.open(source.gdal_path())
+    except RasterioIOError as error:
+        raise ValueError(
+            f"Expected a raster in {source}, but it can't be opened: {error} "
+            "It may be incomplete, or lack the header file that belongs beside it."
+        ) from error
+    with dataset:
+        grid = _grid(dataset, source)
+        masked = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
+        store = GdalStore(dataset.name, dataset.driver, source.token(dataset.files), masked)
+        alpha = [masked and kind == ColorInterp.alpha for kind in dataset.colorinterp]
+        bands = [i for i in range(dataset.count) if not alpha[i]]
+        names = band_names(source.stem, [dataset.descriptions[i] for i in bands])
+        return [
+            Layer(
+                name,
+                str(source),
+                grid,
+                store,
+                np.dtype(dataset.dtypes[i]),
+                dataset.block_shapes[i],
+                _coding(dataset, i),
+                band=i + 1,
+                interleaved=dataset.interleaving == Interleaving.pixel,
+                flipped=(dataset.transform.e > 0, dataset.transform.a < 0),
+                attrs=_attrs(dataset, i),
+            )
+            for name, i in zip(names, bands, strict=True)
+        ]
+
+
+def band_names(stem: str, descriptions: list[Any]) -> list[str]:
+    """The file's name for its only band; else the bands' own names, or their numbers."""
+    if len(descriptions) == 1:
+        return [stem]
+    if all(descriptions) and len(set(descriptions)) == len(descriptions):
+        return descriptions
+    return [f"{stem}_{number + 1}" for number in range(len(descriptions))]
+
+
+def _grid(dataset: Any, source: Source) -> Grid:
+    affine, (height, width) = dataset.transform, dataset.shape
+    if affine.is_identity and not dataset.crs:
+        raise ValueError(
+            f"Expected a georeferenced raster in {source}, found no position or cell size. "
+            "Its world file (.tfw) or header may be missing."
+        )
+    if abs(affine.b * height / affine.a) + abs(affine.d * width / affine.e) > 0.01:
+        raise ValueError(
+            f"Expected rows that run east-west in {source}, found a rotated grid. "
+            "Make it north-up first: gdalwarp in.tif out.vrt"
+        )
+    west = min(affine.c, affine.c + affine.a * width)
+    north = max(affine.f, affine.f + affine.e * height)
+    return Grid(west, north, abs(affine.a), abs(affine.e), height, width, as_wkt(dataset.crs))
+
+
+def _coding(dataset: Any, i: int) -> Coding:
+    nodata = dataset.nodatavals[i]
+    return Coding(() if nodata is None else (nodata,), dataset.scales[i], dataset.offsets[i])
+
+
+def _attrs(dataset: Any, i: int) -> dict[Any, Any]:
+    attrs: dict[Any, Any] = {"units": dataset.units[i]} if dataset.units[i] else {}
+    if dataset.tags(i + 1).get("categorical") == "1":
+        attrs["categorical"] = 1
+    return attrs

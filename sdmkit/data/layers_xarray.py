@@ -1,0 +1,198 @@
+"""Layers from xarray objects, NetCDF and Zarr."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.tokenize import tokenize
+
+from sdmkit.data.grids import as_wkt, grid_of
+from sdmkit.data.layers import Layer, Read, Window
+from sdmkit.data.layers_gdal import band_names
+from sdmkit.data.lifting import list_names
+from sdmkit.data.nodata import Coding
+from sdmkit.data.sources import Source
+
+AXIS_NAMES = {
+    "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),
+    "y": ("y", "lat", "latitude", "northing", "projection_y_coordinate"),
+}
+NODATA_ATTRS = ("_FillValue", "missing_value", "nodata")
+STORAGE_ATTRS = (
+    *NODATA_ATTRS,
+    *("scale_factor", "add_offset", "_Unsigned", "grid_mapping", "coordinates", "crs", "_CRS"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStore:
+    variable: xr.Variable
+    token: str
+    dtype: np.dtype
+    #: Whether it holds no more than a reference to a file, and so is cheap to put in every task.
+    light: bool
+
+    @contextmanager
+    def open(self) -> Iterator[Read]:
+        yield self._read
+
+    def _read(self, band: int, window: Window) -> np.ndarray:
+        return self.variable[window].compute(scheduler="synchronous").to_numpy().view(self.dtype)
+
+
+def file_layers(source: Source) -> list[Layer]:
+    """The layers of a NetCDF file or a Zarr store."""
+    options: dict[str, Any] = {"mask_and_scale": False, "decode_times": False, "cache": False}
+    try:
+        if source.kind == "zarr":
+            consolidated = None if source.is_url else False
+            dataset = xr.open_dataset(
+                source.path, engine="zarr", consolidated=consolidated, **options
+            )
+        else:
+            dataset = xr.open_dataset(source.local_path(), engine="netcdf4", **options)
+    except (OSError, ValueError, KeyError) as error:
+        raise ValueError(
+            f"Expected {source.kind} data with named dimensions in {source}, "
+            f"but it can't be opened: {error}"
+        ) from error
+    for name in dataset.indexes:
+        # Axes such as "years since 1950" are no calendar dates, and stay numbers.
+        with suppress(ValueError, OverflowError):
+            axis = xr.Dataset(coords={name: dataset[name].variable})
+            dataset = dataset.assign_coords({name: xr.decode_cf(axis)[name].variable})
+    layers = array_layers(dataset, str(source), source.token())
+    if [layer.name for layer in layers] == ["Band1"]:  # GDAL's name for a nameless variable
+        layers[0].name = source.stem
+    return layers
+
+
+def array_layers(
+    data: xr.Dataset | xr.DataArray, origin: str = "the xarray object", token: str | None = None
+) -> list[Layer]:
+    """A layer for each gridded variable. ``token`` identifies the file that holds them."""
+    dataset = with_yx(_as_dataset(data), origin)
+    layers = [
+        _layer(array, dataset, origin, token)
+        for array in dataset.data_vars.values()
+        if {"y", "x"} <= set(array.dims)
+    ]
+    if not layers:
+        raise ValueError(f"Expected variables on a grid in {origin}, found none.")
+    return layers
+
+
+def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
+    """Name the spatial dimensions ``y`` and ``x``, and make the grid mapping a coordinate."""
+    found = {axis: _find_axis(dataset, axis, origin) for axis in ("y", "x")}
+    mappings = [
+        name
+        for name, variable in dataset.variables.items()
+        if {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"} & set(variable.attrs)
+        and variable.size == 1
+    ]
+    dataset = dataset.set_coords(mappings).rename({v: k for k, v in found.items() if v != k})
+    if len(mappings) == 1 and mappings != ["spatial_ref"]:
+        dataset = dataset.assign_coords(spatial_ref=dataset[mappings[0]].variable)
+    if "x" in dataset.coords and str(found["x"]).lower().startswith("lon"):
+        dataset = dataset.assign_coords(x=dataset["x"].assign_attrs(units="degrees_east"))
+    return dataset
+
+
+def _find_axis(dataset: xr.Dataset, axis: str, origin: str) -> Hashable:
+    for dim in sorted(dataset.dims, key=lambda dim: dim != axis):
+        attrs = dataset[dim].attrs
+        labels = (dim, attrs.get("standard_name"), attrs.get("axis"))
+        if any(str(label).lower() in AXIS_NAMES[axis] for label in labels):
+            return dim
+    raise ValueError(
+        f"Expected a dimension named one of {list_names(AXIS_NAMES[axis][:-1])} in {origin}, "
+        f"found {list_names(dataset.dims)}. Rename it, or regrid a curvilinear grid first."
+    )
+
+
+def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """A stack of bands, as rioxarray opens a file, becomes a variable per band."""
+    if isinstance(data, xr.Dataset):
+        if list(data.data_vars) != ["band_data"]:
+            return data
+        data = data["band_data"].rename(None)
+    stem = "layer" if data.name is None else data.name
+    if data.name is None and "source" in data.encoding:
+        stem = Source(data.encoding["source"]).stem
+    dim = next((dim for dim in ("band", "variable", "layer") if dim in data.dims), None)
+    if dim is None or data.ndim != 3:
+        return data.to_dataset(name=stem)
+    labels = data[dim].to_numpy().tolist()
+    if not isinstance(labels[0], str):
+        described = data.attrs.get("long_name")
+        whole = isinstance(described, tuple | list) and len(described) == len(labels)
+        labels = band_names(str(stem), list(described) if whole else [None] * len(labels))
+    bands = {}
+    for i, label in enumerate(labels):
+        band = bands[label] = data.isel({dim: i}, drop=True).copy(deep=False)
+        band.attrs.pop("long_name", None)
+        for plural, attr in (("scales", "scale_factor"), ("offsets", "add_offset")):
+            if len(band.attrs.get(plural, ())) == len(labels):
+                band.attrs[attr] = band.attrs.pop(plural)[i]
+    return xr.Dataset(bands)
+
+
+def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | None) -> Layer:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Expected numbers in {array.name!r} of {origin}, found {array.dtype}. "
+            "Give categories as numeric codes, or leave the variable out."
+        )
+    # A file's lone time step, or rioxarray's lone band, is no dimension of the covariate.
+    lone = [d for d, n in array.sizes.items() if n == 1 and (token or d == "band")]
+    array = array.isel({dim: 0 for dim in lone if dim not in ("y", "x")}, drop=True)
+    array = array.transpose(..., "y", "x")
+    attrs, dtype = array.attrs, array.dtype
+    nodata = [np.ravel(attrs[name]) for name in NODATA_ATTRS if attrs.get(name) is not None]
+    if str(attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i":
+        dtype = np.dtype(f"u{dtype.itemsize}")
+        nodata = [codes.astype(dtype) for codes in nodata]
+    extra = dict(list(array.sizes.items())[:-2])
+    grid = grid_of(array, origin)
+    store_token = tokenize(array.variable.data) if token is None else f"{token}/{array.name}"
+    return Layer(
+        array.name,
+        origin,
+        replace(grid, wkt=grid.wkt or _implied_crs(array, dataset)),
+        ArrayStore(array.variable, store_token, dtype, light=token is not None),
+        dtype,
+        _block(array),
+        Coding(
+            tuple(code for codes in nodata for code in codes.astype(float).tolist()),
+            float(attrs.get("scale_factor", 1)),
+            float(attrs.get("add_offset", 0)),
+        ),
+        flipped=(bool(array["y"][0] < array["y"][-1]), bool(array["x"][0] > array["x"][-1])),
+        extra=extra,
+        coords={k: c.variable for k, c in array.coords.items() if c.dims and {*c.dims} <= {*extra}},
+        attrs={key: value for key, value in attrs.items() if key not in STORAGE_ATTRS},
+    )
+
+
+def _block(array: xr.DataArray) -> tuple[int, ...]:
+    if array.chunks:
+        return tuple(max(sizes) for sizes in array.chunks)
+    stored = array.encoding.get("preferred_chunks") or {"x": array.sizes["x"]}
+    return tuple(int(np.max(stored.get(dim, 1))) for dim in array.dims)
+
+
+def _implied_crs(array: xr.DataArray, dataset: xr.Dataset) -> str | None:
+    """The CRS where no grid mapping gives it: in an attribute, or implied by longitudes."""
+    named = array.attrs.get("_CRS", {}).get("wkt") or dataset.attrs.get("crs")
+    with suppress(ValueError):  # the attribute is free text in some files
+        if isinstance(named, str):
+            return as_wkt(named)
+    degrees = re.fullmatch("degrees?_?e(ast)?", str(array["x"].attrs.get("units")), re.IGNORECASE)
+    return as_wkt("EPSG:4326") if degrees else None

@@ -1,0 +1,182 @@
+"""Which raster files a path, folder, glob or URL stands for."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from dask.tokenize import tokenize
+
+KINDS = {
+    **dict.fromkeys([".tif", ".tiff", ".gtiff", ".cog", ".vrt", ".asc", ".bil", ".bip"], "gdal"),
+    **dict.fromkeys([".bsq", ".flt", ".grd", ".img", ".sdat", ".rst", ".jp2", ".envi"], "gdal"),
+    **dict.fromkeys([".nc", ".nc4", ".cdf"], "NetCDF"),
+    **dict.fromkeys([".csv", ".tsv", ".parquet"], "table"),
+    ".zarr": "zarr",
+}
+#: Files by which a folder is itself one raster.
+MARKERS = {"zarr.json": "zarr", ".zgroup": "zarr", "hdr.adf": "gdal"}
+SIDECARS = (".xml", ".ovr", ".msk", ".prj", ".hdr", ".tfw", ".gri", ".dbf", ".cpg", ".stx", ".json")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file, store or URL. ``member`` names a file inside a zip archive."""
+
+    path: str
+    member: str = ""
+
+    @property
+    def is_url(self) -> bool:
+        return "://" in self.path
+
+    @property
+    def _name(self) -> PurePosixPath:
+        path = unquote(urlsplit(self.path).path) if self.is_url else Path(self.path).name
+        return PurePosixPath(self.member or path)
+
+    @property
+    def stem(self) -> str:
+        return self._name.stem
+
+    @property
+    def kind(self) -> str:
+        return _marked(Path(self.path)) or KINDS.get(self._name.suffix.lower(), "gdal")
+
+    @property
+    def is_raster(self) -> bool:
+        """Whether its name or contents say so."""
+        return bool(_of_kind([Path(self._name if self.is_url else self.path)], tables=False))
+
+    def gdal_path(self) -> str:
+        if self.member:
+            return f"/vsizip/{self.path}/{self.member}"
+        if self._headers and self._headers["status"] != "206":  # the server sends no ranges
+            return f"/vsicurl_streaming/{self.path}"
+        return self.path
+
+    def local_path(self) -> str:
+        """The file on this machine, downloaded to the user's cache if need be."""
+        if not self.is_url:
+            return self.path
+        import pooch
+
+        cache = pooch.os_cache("sdmkit") / "covariates"
+        name = self.token() + self._name.suffix
+        return pooch.retrieve(self.path, known_hash=None, fname=name, path=cache)
+
+    def token(self, files: Iterable[str] = ()) -> str:
+        """Changes when the source does, or one of the other ``files`` that it is made of."""
+        if self.is_url:
+            return tokenize(self.path, self._headers)
+        paths = {Path(self.path), *map(Path, files)}
+        if Path(self.path).is_dir():
+            paths.update(Path(self.path).rglob("*"))
+        stats = [(str(path), path.stat()) for path in sorted(paths) if path.is_file()]
+        return tokenize(str(self), repr([(p, stat.st_size, stat.st_mtime_ns) for p, stat in stats]))
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        if not self.path.startswith(("http://", "https://")) or self.kind == "zarr":
+            return {}
+        import requests
+
+        try:
+            reply = requests.get(self.path, headers={"Range": "bytes=0-0"}, stream=True, timeout=60)
+        except requests.RequestException as error:
+            raise OSError(f"Could not reach {self}: {type(error).__name__}.") from error
+        with reply:
+            if not reply.ok:
+                failure = FileNotFoundError if reply.status_code == 404 else OSError
+                raise failure(f"Expected a raster at {self}, found HTTP {reply.status_code}.")
+            wanted = ("ETag", "Last-Modified", "Content-Range", "Content-Length")
+            found = {name: reply.headers.get(name, "") for name in wanted}
+            return {"status": str(reply.status_code), **found}
+
+    def __str__(self) -> str:
+        if self.is_url:  # without the password or signature that it may carry
+            url = urlsplit(self.path)
+            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return f"{self.path}/{self.member}" if self.member else self.path
+
+
+def find_sources(where: str | os.PathLike[str]) -> list[Source]:
+    """The rasters at ``where``, in natural order: bio1, bio2, bio10."""
+    text = os.fspath(where)
+    if "://" in text or text.startswith("/vsi"):
+        return [Source(text)]
+    path = Path(text).expanduser().absolute()
+    if path.is_file() and path.suffix.lower() == ".zip":
+        found = _archived(path)
+    elif path.is_file() or _marked(path):
+        return [Source(str(path.with_suffix(".grd") if path.suffix == ".gri" else path))]
+    elif path.is_dir():
+        found = [Source(str(file)) for file in _in_folder(path)]
+    else:
+        found = [Source(str(file)) for file in _matching(text)]
+    if not found:
+        raise FileNotFoundError(
+            f"Expected rasters (.tif, .asc, .nc, .zarr, .bil, .grd, .vrt) at {text}, found none."
+        )
+    return sorted(found, key=lambda source: natural_key(str(source)))
+
+
+def natural_key(text: str) -> list[str | int]:
+    parts = re.split(r"(\d+)", text.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def _marked(path: Path) -> str | None:
+    if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises on a long URL)
+        return None
+    return next((kind for name, kind in MARKERS.items() if (path / name).exists()), None)
+
+
+def _of_kind(paths: Iterable[Path], *, tables: bool) -> list[Path]:
+    kinds = {path: _marked(path) or KINDS.get(path.suffix.lower()) for path in paths}
+    return [
+        path
+        for path, kind in kinds.items()
+        if kind and (kind == "table") == tables and not path.name.startswith(".")
+    ]
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    """A folder's rasters; failing those its subfolders' rasters, and then its tables."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    below = (file for path in entries if path.is_dir() for file in path.iterdir())
+    return (
+        _of_kind(entries, tables=False)
+        or _of_kind(below, tables=False)
+        or _of_kind(entries, tables=True)
+    )
+
+
+def _matching(pattern: str) -> list[Path]:
+    names = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    paths = [Path(name).absolute() for name in names]
+    return (
+        _of_kind(paths, tables=False)
+        or [path for path in paths if path.is_file() and path.suffix.lower() not in SIDECARS]
+        or [file for path in paths if path.is_dir() for file in _in_folder(path)]
+    )
+
+
+def _archived(path: Path) -> list[Source]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [PurePosixPath(name) for name in archive.namelist()]
+    except zipfile.BadZipFile as error:
+        raise ValueError(f"Expected a zip archive in {path}: it may be incomplete.") from error
+    return [
+        Source(str(path), str(member))
+        for member in members
+        if KINDS.get(member.suffix.lower()) == "gdal" and not member.name.startswith(".")
+    ]
