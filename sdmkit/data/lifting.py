@@ -36,11 +36,15 @@ def map_covariates(
 
     ``function`` gives NaN where a covariate is missing. ``check`` sees one sample spread over
     the whole of ``data`` and raises to stop the run; for a raster it runs on compute.
+
+    A Dataset gives a lazy result, in blocks that fit the budget ``memory``, such as ``"2GB"``.
+    If ``attrs`` has a ``"model"``, then ``attrs`` and ``species`` name the result in dask's graph,
+    so they must differ whenever the values can.
     """
     if is_xarray(data):
         from sdmkit.data import lifting_xarray
 
-        return lifting_xarray.map_covariates(function, data, layout, species, attrs, check)
+        return lifting_xarray.map_covariates(function, data, layout, species, attrs, check, memory)
     columns = select_columns(data, layout)
     if check is not None:
         check(columns)
@@ -107,7 +111,9 @@ def species_of(predicted: Any) -> pd.Index | None:
     """The species that label a result, or None for a bare array."""
     if isinstance(predicted, pd.DataFrame):
         return predicted.columns
-    return predicted.indexes.get("species") if is_xarray(predicted) else None
+    if is_xarray(predicted) and "species" in predicted.coords:
+        return pd.Index(np.atleast_1d(predicted["species"]), name="species")
+    return None
 
 
 def scale_of(predicted: Any) -> str | None:

@@ -96,6 +96,7 @@ class Landscape:
             partial(_block, self, name),
             *("yx", rows, "y", columns, "x"),
             meta=np.empty((0, 0), np.float32),
+            align_arrays=False,
             token=f"simulate-{name}",
         )
         attrs = {"categorical": 1} if name == "soil" else {}

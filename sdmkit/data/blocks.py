@@ -1,0 +1,64 @@
+"""How many cells go in a block, given a memory budget."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+
+import dask.config
+from dask.system import CPU_COUNT
+from dask.utils import format_bytes, parse_bytes
+
+#: Memory for each thread when the caller sets no budget. It does not depend on the machine, so
+#: that a run can be resumed on another one.
+_THREAD_MEMORY = 2**29
+#: A thread holds several arrays of a block's size: input, output and their temporaries.
+_COPIES = 8
+#: Larger blocks run no faster, and would leave threads idle on a small raster.
+MOST_CELLS = 2**18
+
+
+def thread_memory(memory: int | str | None) -> int:
+    """Each thread's share, in bytes, of a budget for one process such as ``"2GB"``."""
+    if memory is None:
+        return _THREAD_MEMORY
+    try:
+        budget = parse_bytes(memory)
+    except ValueError:
+        raise ValueError(f"Expected memory such as '2GB' or '500MB', found {memory!r}.") from None
+    if budget < 100_000:
+        raise ValueError(
+            f"Expected memory of at least 100 kB, found {format_bytes(budget)}. "
+            "Give the unit, as in '2GB'."
+        )
+    return budget // _threads()
+
+
+def _threads() -> int:
+    if distributed := sys.modules.get("distributed"):
+        try:
+            return max(distributed.default_client().nthreads().values(), default=1)
+        except ValueError:  # there is no client
+            pass
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def block_cells(cell_bytes: int, memory: int = _THREAD_MEMORY) -> int:
+    """The most cells in a block, for a thread that may use ``memory`` bytes."""
+    return max(1, min(MOST_CELLS, memory // (_COPIES * max(cell_bytes, 1))))
+
+
+def block_shape(chunk: Sequence[int], cells: int) -> tuple[int, ...]:
+    """Cut ``chunk`` down to ``cells``: leading axes first, then the last two towards a square."""
+    shape = list(chunk)
+    while math.prod(shape) > cells:
+        leading = [axis for axis, size in enumerate(shape[:-2]) if size > 1]
+        axis = leading[0] if leading else shape.index(max(shape))
+        shape[axis] = -(-shape[axis] // 2)
+    return tuple(_divisor_near(size, whole) for size, whole in zip(shape, chunk, strict=True))
+
+
+def _divisor_near(size: int, whole: int) -> int:
+    """Blocks that divide a chunk evenly never need two chunks at once."""
+    return next((each for each in range(size, size // 2, -1) if whole % each == 0), size)
