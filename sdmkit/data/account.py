@@ -1,0 +1,62 @@
+"""The account of records: those read are those used plus those dropped, by reason."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sdmkit.data.lifting import list_names
+
+#: Species, or None where there is none; reason; number of rows.
+Dropped = list[tuple[Hashable | None, str, int]]
+
+
+def sift(species: pd.Categorical, faults: Mapping[str, np.ndarray]) -> tuple[np.ndarray, Dropped]:
+    """Which rows have no fault, and the others counted under the first fault they have."""
+    kept = np.ones(len(species), bool)
+    names = [None, *species.categories]
+    dropped: Dropped = []
+    for reason, faulty in faults.items():
+        rows = np.bincount(species.codes[kept & faulty].astype(np.intp) + 1)
+        dropped += [(names[code], reason, int(rows[code])) for code in np.flatnonzero(rows)]
+        kept &= ~faulty
+    return kept, dropped
+
+
+def dropped_table(dropped: Dropped) -> pd.DataFrame:
+    """The table that ``Sites.dropped`` holds."""
+    table = pd.DataFrame(dropped, columns=["species", "reason", "records"], dtype=object)
+    return table.astype({"records": int})
+
+
+def list_reasons(dropped: pd.DataFrame) -> str:
+    """The commonest reason first, such as ``"no coordinates: 8; absent: 2"``."""
+    totals = dropped.groupby("reason", sort=False)["records"].sum()
+    ordered = totals.sort_values(ascending=False, kind="stable")
+    return "; ".join(f"{reason}: {records:,}" for reason, records in ordered.items())
+
+
+def lost_species(dropped: pd.DataFrame, used: Iterable[Hashable]) -> list[Hashable]:
+    """The species that have dropped records and no others."""
+    named = pd.Index(dropped["species"].dropna().unique())
+    return list(named[~named.isin(list(used))])
+
+
+def require_rows(kept: np.ndarray, dropped: Dropped) -> None:
+    """Raise, with the reasons, if no row is left."""
+    if not kept.any():
+        reasons = list_reasons(dropped_table(dropped)) or "the table has no rows"
+        raise ValueError(f"Expected at least one usable row, found none ({reasons}).")
+
+
+def warn_of_lost_species(dropped: Dropped, used: Iterable[Hashable], stacklevel: int = 3) -> None:
+    """Name the species that have lost all their records."""
+    table = dropped_table(dropped)
+    if dropped and (lost := lost_species(table, used)):
+        reasons = list_reasons(table[table["species"].isin(lost)])
+        warnings.warn(
+            f"No record is left of {list_names(lost)} ({reasons}).", stacklevel=stacklevel
+        )

@@ -1,0 +1,129 @@
+"""Tables in Excel, Parquet, R and GIS files. Each library is imported only when needed."""
+
+from __future__ import annotations
+
+import warnings
+import zipfile
+from collections.abc import Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sdmkit.data.headers import (
+    HEADER_ROWS,
+    column_names,
+    count_filled,
+    find_header,
+    recognised_header,
+)
+from sdmkit.data.lifting import list_names
+from sdmkit.data.text_tables import Request, refuse_expansion
+
+
+def pick(names: Sequence[str], layer: str | None, kind: str) -> str:
+    """The one of ``names`` that ``layer`` names, or the only one."""
+    found = [name for name in names if layer in (None, name)]
+    if len(found) != 1:
+        wanted = f"one {kind}" if layer is None else f"a {kind} called {layer!r}"
+        remedy = " Choose one with layer=." if names else ""
+        raise ValueError(f"Expected {wanted}, found {list_names(names) or 'none'}.{remedy}")
+    return found[0]
+
+
+def read_excel(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
+    """The sheet that has coordinates. Cells go through text, as a column may mix types."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise ValueError("Expected an Excel workbook, found another kind of zip file.")
+        for member in archive.infolist():
+            refuse_expansion(member)
+    with path.open("rb") as stream, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it leaves out
+        sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs store a wrong size
+        tops = {sheet.title: list(islice(sheet.values, HEADER_ROWS)) for sheet in sheets}
+        filled = [name for name, top in tops.items() if any(map(count_filled, top))]
+        located = [n for n in filled if recognised_header(tops[n], request.expected) is not None]
+        name = pick(filled if layer else located or filled, layer, "sheet with a table")
+        start = find_header(tops[name], request.expected)
+        rows = islice(sheets[list(tops).index(name)].values, start, None)
+        columns = list(zip_longest(*rows))
+    text = [pa.array([_cell_text(cell) for cell in column[1:]], pa.string()) for column in columns]
+    table = pa.table(text, names=column_names([column[0] for column in columns]))
+    # Stored numbers always come with a point, whatever mark the typed ones have.
+    return request.to_frame(table, ",")
+
+
+def _cell_text(cell: Any) -> str | None:
+    return None if cell is None else str(cell)
+
+
+def read_arrow(path: Path, request: Request) -> pd.DataFrame:
+    """Parquet or Feather, with or without geometry."""
+    import pyarrow.dataset
+
+    kind = "feather" if path.suffix.lower() in (".feather", ".arrow") else "parquet"
+    dataset = pyarrow.dataset.dataset(path, format=kind)
+    names = dataset.schema.names
+    columns = [names[place] for place in request.chosen(names)]
+    if b"geo" in (dataset.schema.metadata or {}):
+        import geopandas
+
+        return getattr(geopandas, f"read_{kind}")(path)
+    return dataset.to_table(columns).to_pandas(ignore_metadata=True)
+
+
+def read_vector(path: str, layer: str | None) -> pd.DataFrame:
+    """A layer of a GeoPackage, a shapefile or the like."""
+    import pyogrio
+
+    try:
+        layers = pyogrio.list_layers(path)
+        points = [name for name, kind in layers if "Point" in (kind or "")]
+        names = points if points and layer is None else [name for name, _ in layers]
+        return pyogrio.read_dataframe(path, layer=pick(names, layer, "layer"))
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise ValueError(f"Expected a GIS file that GDAL can read: {error}") from error
+
+
+def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
+    """A data frame, tibble, sf object or matrix that R saved. No R code runs."""
+    import rdata
+
+    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "sfc": _r_points, "Date": _r_dates}
+    try:
+        with warnings.catch_warnings():
+            # It warns of each class that it reads as its parent, such as a tibble.
+            warnings.filterwarnings("ignore", module="rdata")
+            parsed = rdata.parser.parse_file(path)
+            found = rdata.conversion.convert(parsed, classes, default_encoding="utf-8")
+    except (NotImplementedError, IndexError, KeyError, TypeError, AssertionError) as error:
+        raise ValueError(f"Expected a data frame saved by R, found none ({error!r}).") from error
+    if isinstance(found, dict):
+        frames = {str(name): item for name, item in found.items() if isinstance(item, pd.DataFrame)}
+        found = frames[pick(list(frames), layer, "data frame")]
+    if getattr(found, "ndim", 0) != 2:
+        raise ValueError("Expected a data frame saved by R, found another kind of object.")
+    frame = found.to_pandas() if hasattr(found, "to_pandas") else pd.DataFrame(found)
+    return frame.reset_index(drop=True)
+
+
+def _r_dates(days: Any, attrs: Any) -> Any:
+    return pd.to_datetime(np.ma.filled(days.astype(float), np.nan), unit="D")
+
+
+def _r_points(points: Any, attrs: Any) -> Any:
+    import geopandas
+
+    if "sfc_POINT" not in attrs["class"]:
+        raise ValueError(f"Expected points, found {attrs['class'][0]}. Use sf::st_centroid first.")
+    x, y = np.array([point[:2] for point in points], float).reshape(-1, 2).T
+    wkt = attrs["crs"].get("wkt", [None])[0]
+    return geopandas.points_from_xy(x, y, crs=None if wkt is None else str(wkt))

@@ -1,0 +1,145 @@
+"""Where the rows of a table lie: their coordinates, their CRS, and which can't be right."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdmkit.data.cells import bad_cell, to_degrees, to_numbers
+from sdmkit.data.columns import find_column, find_coordinates, name_key, role_of
+from sdmkit.data.lifting import list_names
+
+
+@dataclass(frozen=True)
+class Locations:
+    """Coordinates, NaN where missing; a ``pyproj.CRS`` or None; the columns they came from."""
+
+    x: np.ndarray
+    y: np.ndarray
+    crs: Any
+    columns: tuple[Hashable, ...]
+
+    def faults(self) -> dict[str, np.ndarray]:
+        """Reason to the rows that can't be put on a map for that reason."""
+        impossible = np.isinf(self.x) | np.isinf(self.y)
+        if self.crs is not None and self.crs.is_geographic:
+            impossible |= ~_on_earth(self.x, self.y)
+        return {
+            "no coordinates": np.isnan(self.x) | np.isnan(self.y),
+            "coordinates are 0, 0": (self.x == 0) & (self.y == 0),
+            "impossible coordinates": impossible,
+        }
+
+    def as_geometry(self, rows: np.ndarray) -> Any:
+        import geopandas
+
+        return geopandas.points_from_xy(self.x[rows], self.y[rows], crs=self.crs)
+
+
+def locate(
+    table: pd.DataFrame, x: Hashable | None, y: Hashable | None, crs: Any
+) -> Locations | None:
+    """From the columns ``x`` and ``y``, or else the geometry, or else recognised columns."""
+    crs = _parse_crs(crs)
+    shapes = [name for name, dtype in table.dtypes.items() if dtype.name == "geometry"]
+    if shapes and x is None and y is None:
+        name = getattr(table, "active_geometry_name", None) or shapes[0]
+        return _from_geometry(table[name], table[name].array, crs)
+    if pair := find_coordinates(table.columns, x, y):
+        return _from_columns(table, pair, crs)
+    if (name := find_column(table.columns, "geometry")) is not None:
+        return _from_geometry(table[name], _parse_shapes(table[name]), crs)
+    return None
+
+
+def require_locations(
+    table: pd.DataFrame, x: Hashable | None, y: Hashable | None, crs: Any
+) -> Locations:
+    """As `locate`, for a table that is of no use without coordinates."""
+    if (locations := locate(table, x, y, crs)) is None:
+        raise ValueError(
+            "Expected coordinates, such as columns 'longitude' and 'latitude' or 'x' and 'y', "
+            f"found {list_names(table.columns) or 'no columns'}. Name them with x= and y=."
+        )
+    return locations
+
+
+def _parse_crs(crs: Any) -> Any:
+    if crs is None:
+        return None
+    import pyproj
+
+    try:
+        return pyproj.CRS.from_user_input(crs)
+    except pyproj.exceptions.CRSError as error:
+        raise ValueError(f'Expected a CRS such as "EPSG:4326", found {crs!r}.') from error
+
+
+def _parse_shapes(column: pd.Series) -> np.ndarray:
+    import shapely
+
+    cells = column.to_numpy(object, na_value=None)
+    filled = pd.notna(cells)
+    first = cells[filled.argmax()] if len(cells) else None
+    if isinstance(first, shapely.Geometry):
+        return cells
+    parse = shapely.from_wkb if isinstance(first, bytes) else shapely.from_wkt
+    shapes = parse(cells, on_invalid="ignore")
+    if (bad := filled & shapely.is_missing(shapes)).any():
+        raise bad_cell(column, bad, "a point such as POINT (10.5 45.2)", "Or pass x= and y=.")
+    return shapes
+
+
+def _from_geometry(column: pd.Series, shapes: Any, crs: Any) -> Locations:
+    import shapely
+
+    own = getattr(shapes, "crs", None)
+    if own is not None and crs is not None and not own.equals(crs, ignore_axis_order=True):
+        raise ValueError(
+            f"The points are in {own.name}, but crs= says {crs.name}. Leave crs= out: "
+            "points are moved to the CRS of the covariates when they are sampled."
+        )
+    shapes = np.asarray(shapes)
+    if (bad := shapely.get_num_coordinates(shapes) > 1).any():
+        raise bad_cell(column, bad, "a single point", "Use .explode() or .centroid first.")
+    xy = np.full((2, len(shapes)), np.nan)
+    points, rows = shapely.get_coordinates(shapes, return_index=True)
+    xy[:, rows] = points.T
+    return _checked(Locations(xy[0], xy[1], crs if own is None else own, (column.name,)))
+
+
+def _from_columns(table: pd.DataFrame, pair: tuple[Hashable, Hashable], crs: Any) -> Locations:
+    in_degrees = all(role_of(name) in ("longitude", "latitude") for name in pair)
+    x, y = ((to_degrees if in_degrees else to_numbers)(table[name]) for name in pair)
+    # Maxent's files call their coordinates longitude and latitude even when these are metres.
+    in_metres = np.count_nonzero(np.fmax(abs(x), abs(y)) > 360) > np.isfinite(x).sum() / 2
+    by_definition = name_key(pair[0]) in ("decimallongitude", "xwgs84")
+    if crs is None and in_degrees and (by_definition or not in_metres):
+        crs = _parse_crs("EPSG:4326")
+    return _checked(Locations(x, y, crs, pair))
+
+
+def _on_earth(longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
+    return (abs(longitude) <= 360) & (abs(latitude) <= 90)
+
+
+def _checked(locations: Locations) -> Locations:
+    """Raise if latitudes are beyond the poles, in more than a slip, and swapping mends all."""
+    if locations.crs is None or not locations.crs.is_geographic:
+        return locations
+    x, y = locations.x, locations.y
+    beyond = np.count_nonzero((abs(y) > 90) & _on_earth(y, x))
+    if beyond >= max(min(3, len(y) / 2), 1) and not ((abs(x) > 90) & _on_earth(x, y)).any():
+        names = locations.columns
+        remedy = f"pass x={names[1]!r}, y={names[0]!r}" if len(names) == 2 else "swap x and y"
+        # Among very many records a few such rows are slips, whatever the others look like.
+        if beyond * 100 >= len(y):
+            raise ValueError(
+                f"Expected latitudes from -90 to 90, found {beyond:,} beyond that. Latitude and "
+                f"longitude look swapped: {remedy}, or correct those rows."
+            )
+    return locations

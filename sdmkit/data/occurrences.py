@@ -1,0 +1,182 @@
+"""Presence records from a file or a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sdmkit.data.account import require_rows, sift, warn_of_lost_species
+from sdmkit.data.cells import to_numbers, to_years
+from sdmkit.data.columns import as_list, find_column, is_bookkeeping, name_key, named_column
+from sdmkit.data.labels import find_presence, is_binary, read_amounts, read_species
+from sdmkit.data.lifting import list_names
+from sdmkit.data.locations import require_locations
+from sdmkit.data.tables import naming, read_table
+
+if TYPE_CHECKING:
+    import geopandas
+
+#: Kept of a GBIF download, beside what the reading needs: enough to filter and to cite it.
+GBIF_COLUMNS = ("gbifID", "datasetKey", "basisOfRecord")
+
+
+def read_occurrences(
+    source: Any,
+    *,
+    species: Hashable | None = None,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+    crs: Any = None,
+    name: str | None = None,
+    presence: Hashable | Literal[False] | None = None,
+    years: tuple[int | None, int | None] | None = None,
+    max_uncertainty: float | None = None,
+    keep: Iterable[str] = (),
+    layer: str | None = None,
+    encoding: str | None = None,
+) -> geopandas.GeoDataFrame:
+    """Read presence records, leaving out absences and rows that can't be put on a map.
+
+    Parameters
+    ----------
+    source
+        A data frame, or the path of a GBIF download, a Darwin Core archive, delimited text, or an
+        Excel, Parquet, ``.rds``, GeoPackage or shapefile table.
+    species, x, y
+        The names of these columns, where they are not recognised.
+    crs
+        The CRS of coordinates that come without one. Columns named as longitude and latitude
+        default to EPSG:4326. Others are taken to be in the CRS of the covariates.
+    name
+        Take all rows as records of one species with this name. A table with no species column
+        is one species, called ``"species"``.
+    presence
+        The column that tells presences from absences, where it is not recognised. False takes
+        every row as a presence.
+    years
+        The first and last year to keep, of which one may be None. Undated records are left out.
+    max_uncertainty
+        The largest coordinate uncertainty to keep, in metres. Records that state none are kept.
+    keep
+        Further columns to read from a GBIF download. Other tables keep all their columns.
+    layer
+        The sheet, layer or zipped file to read, where there are several.
+    encoding
+        Of a text file that is in none of UTF-8, UTF-16 and Windows-1252.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        Columns ``species`` and ``geometry``, then the table's others. ``attrs["dropped"]`` lists
+        the rows left out as (species, reason, number).
+
+    Examples
+    --------
+    >>> table = {"Taxon": ["Abies alba", "Abies alba "], "Lon": [7.5, None], "Lat": [46.5, 47.0]}
+    >>> records = read_occurrences(pd.DataFrame(table))
+    >>> len(records), records.attrs["dropped"]
+    (1, [('Abies alba', 'no coordinates', 1)])
+    """
+    import geopandas
+
+    keep = as_list(keep)
+    choose = partial(_needed_columns, asked=[species, x, y, presence, *keep])
+    table = read_table(
+        source, choose=choose, expected=[x, y], text=[species], encoding=encoding, layer=layer
+    )
+    with naming(source):
+        for column in keep:
+            named_column(table.columns, column)
+        locations = require_locations(table, x, y, crs)
+        named_by = find_column(table.columns, "species", species)
+        if named_by is None and name is None:
+            _refuse_surveys(table, locations.columns)
+        names = read_species(table, named_by, name)
+        marked_by = find_presence(table, presence, [named_by, *locations.columns])
+        faults = {"absent": read_amounts(table, marked_by) == 0, "no species": names.isna()}
+        faults |= locations.faults() | _filters(table, years, max_uncertainty)
+        kept, dropped = sift(names, faults)
+        require_rows(kept, dropped)
+
+    earlier = list(table.attrs.get("dropped", []))
+    spent = [named_by, *locations.columns, "species", "geometry"]
+    records = pd.DataFrame(table).drop(columns=spent, errors="ignore")[kept].reset_index(drop=True)
+    records.insert(0, "species", _used_names(names[kept]))
+    del table, faults
+    pa.default_memory_pool().release_unused()  # the points need the room
+    records.insert(1, "geometry", locations.as_geometry(kept))
+    records = geopandas.GeoDataFrame(records, geometry="geometry", copy=False)
+    records.attrs = {"dropped": earlier + dropped}
+    warn_of_lost_species(dropped, records["species"].cat.categories)
+    return records
+
+
+def _used_names(names: pd.Categorical) -> pd.Categorical:
+    # remove_unused_categories sorts all the codes to learn this.
+    used = np.bincount(names.codes, minlength=len(names.categories)) > 0
+    return names if used.all() else names.set_categories(names.categories[used])
+
+
+def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
+    """All columns, except of a GBIF download, which has 50 to 250 of little use here."""
+    if not {"gbifid", "decimallatitude", "decimallongitude"} <= set(map(name_key, names)):
+        return names
+    needed = [find_column(names, role) for role in ("species", "longitude", "latitude")]
+    needed.append(find_column(names, "uncertainty"))
+    needed.append(find_column(names, "presence") or find_column(names, "count"))
+    needed.append(find_column(names, "year") or find_column(names, "date"))
+    needed += [named_column(names, name) for name in asked if name]
+    keys = {name_key(name) for name in (*needed, *GBIF_COLUMNS) if name}
+    return [name for name in names if name_key(name) in keys]
+
+
+def _refuse_surveys(table: pd.DataFrame, coordinates: Collection[Hashable]) -> None:
+    binary = [
+        name
+        for name, column in table.items()
+        if name not in coordinates and not is_bookkeeping(name) and is_binary(column)
+    ]
+    if len(binary) > 1:
+        raise ValueError(
+            f"Expected a species column, found columns of 0 and 1: {list_names(binary)}. Read "
+            'such a table with read_surveys, or pass name="..." if all rows are of one species.'
+        )
+
+
+def _filters(
+    table: pd.DataFrame, years: Any, max_uncertainty: float | None
+) -> dict[str, np.ndarray]:
+    faults = {}
+    if years is not None:
+        first, last = _year_range(years)
+        year = to_years(_filtered_column(table, "years", "year", "date"))
+        faults["no year"] = np.isnan(year)
+        faults["outside the years"] = (year < first) | (year > last)
+    if max_uncertainty is not None:
+        metres = to_numbers(_filtered_column(table, "max_uncertainty", "uncertainty"))
+        faults["coordinates too uncertain"] = metres > max_uncertainty
+    return faults
+
+
+def _year_range(years: Any) -> tuple[float, float]:
+    if isinstance(years, tuple | list | np.ndarray) and len(years) == 2:
+        first = -np.inf if years[0] is None else float(years[0])
+        last = np.inf if years[1] is None else float(years[1])
+        if not first > last:  # R passes NaN for an open end
+            return first, last
+    raise ValueError(f"Expected years=(first, last), such as (1990, None), found {years!r}.")
+
+
+def _filtered_column(table: pd.DataFrame, option: str, *roles: str) -> pd.Series:
+    for role in roles:
+        if (name := find_column(table.columns, role)) is not None:
+            return table[name]
+    raise ValueError(
+        f"{option}= needs a column called {' or '.join(map(repr, roles))}, "
+        f"found {list_names(table.columns)}."
+    )

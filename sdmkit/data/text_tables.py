@@ -1,0 +1,160 @@
+"""Tables of text wherever they lie: plain, compressed, zipped or in a Darwin Core archive."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import zipfile
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sdmkit.data import darwin_core, delimited
+from sdmkit.data.cells import infer_numbers
+from sdmkit.data.columns import name_key, role_of
+from sdmkit.data.delimited import Layout
+
+#: Real tables shrink about tenfold in a zip file. Deflate's own limit is near 1,000.
+MAX_EXPANSION = 500
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+File = Path | zipfile.Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller of `read_table` has asked for."""
+
+    choose: Callable[[list[str]], Collection[str]] | None
+    expected: Collection[str]
+    text: Collection[str]
+    encoding: str | None
+
+    def chosen(self, names: list[str]) -> list[int]:
+        wanted = set(names if self.choose is None else self.choose(names))
+        return [place for place, name in enumerate(names) if name in wanted]
+
+    def to_frame(self, table: pa.Table, separator: str) -> pd.DataFrame:
+        """A frame in which names and ids stay text and other columns of numbers are numbers."""
+        text = {name_key(name) for name in self.text}
+        untyped = [
+            field.name
+            for field in table.schema
+            if field.type == pa.string()
+            and role_of(field.name) not in ("species", "site")
+            and name_key(field.name) not in text
+        ]
+        return infer_numbers(table, untyped, separator).to_pandas(split_blocks=True)
+
+
+def read_delimited(file: File, request: Request) -> pd.DataFrame:
+    """A CSV, TSV or the like."""
+    with _open(file) as stream:
+        layout = delimited.find_layout(stream, request.expected, request.encoding)
+    return request.to_frame(_read(file, layout, request.chosen(layout.names)), layout.separator)
+
+
+def read_darwin_core(folder: File, request: Request) -> pd.DataFrame:
+    """The occurrences of an archive. Those of sampling events take what they lack from these."""
+    with _open(folder / "meta.xml") as stream:
+        occurrences, core = darwin_core.occurrence_parts(
+            stream.read(darwin_core.MAX_META_BYTES + 1)
+        )
+    parts = [occurrences] if core is None else [occurrences, core]
+    offered = [name for part in parts for name in [*part.layout.names, *part.defaults]]
+    wanted = [offered[place] for place in request.chosen(offered)]
+    columns, links = _read_part(folder, occurrences, wanted, core is not None)
+    if core is not None:
+        shared, ids = _read_part(folder, core, wanted, True)
+        rows = pc.index_in(links.cast(pa.string()), ids.cast(pa.string()))
+        for name, column in shared.items():
+            columns[name] = _fill(columns.get(name), column.take(rows))
+    return request.to_frame(pa.table(columns), occurrences.layout.separator)
+
+
+def _read_part(
+    folder: File, part: darwin_core.Part, wanted: Collection[str], linked: bool
+) -> tuple[dict[str, Any], Any]:
+    """The wanted columns of a part, by name, and its column of links if ``linked``."""
+    names = part.layout.names
+    if linked and part.link is None:
+        raise ValueError("Expected id and coreid in meta.xml, to join occurrences to the core.")
+    places = {name: names.index(name) for name in wanted if name in names}
+    chosen = sorted({*places.values(), part.link or 0})
+    files = [folder / name for name in part.files]
+    if outside := [
+        n for n in part.files if n.startswith(("/", "..")) or not (folder / n).is_file()
+    ]:
+        raise ValueError(f"Expected {outside[0]!r} in the archive, as meta.xml says, found none.")
+    table = pa.concat_tables(_read(file, _widened(file, part.layout), chosen) for file in files)
+    columns = {name: table.column(chosen.index(place)) for name, place in places.items()}
+    for name in part.defaults.keys() & set(wanted):
+        columns[name] = _fill(columns.get(name), pa.repeat(part.defaults[name], len(table)))
+    return columns, table.column(chosen.index(part.link or 0))
+
+
+def _fill(column: Any, fallback: Any) -> Any:
+    if column is None:
+        return fallback
+    return pc.coalesce(column.cast(pa.string()), fallback.cast(pa.string()))
+
+
+def _widened(file: File, layout: Layout) -> Layout:
+    """A file may have further columns, which meta.xml doesn't mention."""
+    with _open(file) as stream:
+        line = stream.readline(delimited.MAX_LINE_BYTES).decode(layout.encoding, "replace")
+    cells = (
+        delimited.split_line(line, layout.separator)
+        if layout.quote
+        else line.split(layout.separator)
+    )
+    return replace(layout, names=layout.names + [""] * (len(cells) - len(layout.names)))
+
+
+def _read(file: File, layout: Layout, chosen: list[int]) -> pa.Table:
+    _refuse_if_too_large(file, layout, chosen)
+    repeated = [p for p in chosen if role_of(layout.names[p]) in ("species", "presence", "origin")]
+    with _open(file) as stream:
+        return delimited.read_text(stream, layout, chosen, repeated)
+
+
+def _refuse_if_too_large(file: File, layout: Layout, chosen: list[int]) -> None:
+    """Estimate the memory from the size of the file and the length of its first lines."""
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+    with _open(file) as stream:
+        sample = np.frombuffer(stream.read(1 << 20), np.uint8)
+    rows = size * np.count_nonzero(sample == ord("\n")) // max(len(sample), 1)
+    needed = rows * (delimited.ROW_BYTES + 8 * len(chosen))
+    if needed > (free := psutil.virtual_memory().available):
+        raise delimited.too_large(
+            f"about {rows:,} rows need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free"
+        )
+
+
+def _open(file: File) -> IO[bytes]:
+    if isinstance(file, Path):
+        return _OPENERS.get(file.suffix.lower(), partial(open, mode="rb"))(file)
+    member = file.root.getinfo(file.at)
+    refuse_expansion(member)
+    if member.flag_bits & 1:
+        raise ValueError("Expected an open zip file, found one with a password. Unzip it first.")
+    return file.root.open(member)
+
+
+def refuse_expansion(member: zipfile.ZipInfo) -> None:
+    """Raise for a large member of a zip file that expands as no real data do."""
+    if member.file_size > max(MAX_EXPANSION * member.compress_size, 100 << 20):
+        raise ValueError(
+            f"Expected {member.filename!r} to expand at most {MAX_EXPANSION}-fold, found "
+            f"{member.compress_size:,} bytes that become {member.file_size:,}. "
+            "If you trust the file, unzip it first."
+        )
