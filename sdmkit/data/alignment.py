@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,14 +15,16 @@ from dask.tokenize import tokenize
 
 from sdmkit.data import regions
 from sdmkit.data.grids import Grid
-from sdmkit.data.layers import Layer, Window, read_together
+from sdmkit.data.layers import Layer
 from sdmkit.data.layers_xarray import ArrayStore
 from sdmkit.data.resampling import Resampler, cell_ratio, locate_centres
+from sdmkit.data.views import View
 
 Chunks = tuple[tuple[int, ...], tuple[int, ...]]
 
 #: A chunk holds about this many cells, and at most about this many values of all layers.
 CHUNK_CELLS, CHUNK_VALUES = 2**19, 2**25
+FEWEST_CELLS = 2**12
 #: Starts the name of each dask array that is already decoded.
 PREFIX = "covariate-"
 
@@ -83,8 +85,8 @@ def choose_chunks(layers: Sequence[Layer], grid: Grid) -> Chunks:
     for layer, at in direct:
         if (array := _dask_window(layer, grid, at)) is not None:
             return array.chunks[-2:]
-    depth = sum(math.prod(layer.block[:-2]) for layer in layers)
-    cells = max(min(CHUNK_CELLS, CHUNK_VALUES // depth), 1)
+    depth = sum(math.prod(layer.extra.values()) for layer in layers)
+    cells = min(CHUNK_CELLS, max(CHUNK_VALUES // depth, FEWEST_CELLS))
     blocks = [(min(la.block[-2], grid.height), min(la.block[-1], grid.width)) for la, _ in direct]
     height, width = _chunk_shape(blocks or [(1, 1)], grid, cells)
     top = left = 0
@@ -130,7 +132,7 @@ def align(layers: Sequence[Layer], grid: Grid, chunks: Chunks, outline: Any) -> 
     for layer in layers:
         together = (layer.store.token, layer.dtype, layer.categorical)
         groups.setdefault(together if layer.interleaved else layer, []).append(layer)
-    arrays = {}
+    arrays: dict[Layer, da.Array] = {}
     for group in groups.values():
         arrays.update(zip(group, _arrays(group, grid, chunks, outline), strict=True))
     return [arrays[layer] for layer in layers]
@@ -146,28 +148,7 @@ def _arrays(group: list[Layer], grid: Grid, chunks: Chunks, outline: Any) -> lis
     resampler = None
     if corner is None:
         resampler = Resampler.between(first.grid, grid, categorical=first.categorical)
-    view = _View(group, grid, corner or (0, 0), resampler, outline)
-    array = da.from_array(
-        view,
-        chunks=(*[-1] * (len(group) > 1), *first.block[:-2], *chunks),
-        name=name,
-        getitem=_read_view,
-        meta=np.empty((0,) * view.ndim, view.dtype),
-        asarray=False,
-        inline_array=not isinstance(first.store, ArrayStore) or first.store.light,
-    )
-    if len(group) == 1:
-        return [array]
-    return [
-        array.map_blocks(
-            _band, i, drop_axis=0, name=f"{name}-{i}", meta=np.empty((0, 0), view.dtype)
-        )
-        for i in range(len(group))
-    ]
-
-
-def _band(bands: np.ndarray, i: int) -> np.ndarray:
-    return bands[i]
+    return View(group, grid, corner or (0, 0), resampler, outline).arrays(chunks, name)
 
 
 def _corner(layer: Layer, grid: Grid) -> tuple[int, int] | None:
@@ -216,56 +197,3 @@ def _decode(
         rows, cols = (slice(*span) for span in block_info[0]["array-location"][-2:])
         values[..., regions.outside(outline, grid.window(rows, cols))] = np.nan
     return values
-
-
-@dataclass
-class _View:
-    """Layers of one store as they look on ``grid``. Several have a leading axis."""
-
-    layers: list[Layer]
-    grid: Grid
-    corner: tuple[int, int]
-    resampler: Resampler | None
-    outline: Any
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        lead = [len(self.layers)] if len(self.layers) > 1 else self.layers[0].extra.values()
-        return (*lead, self.grid.height, self.grid.width)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(self.layers[0].dtype)
-
-    def __getitem__(self, window: Window) -> np.ndarray:
-        *lead, rows, cols = window
-        shape = [part.stop - part.start for part in window]
-        outside = None
-        if self.outline is not None:
-            outside = regions.outside(self.outline, self.grid.window(rows, cols))
-            if outside.all():
-                return np.full(shape, np.nan, self.dtype)
-        if self.resampler is None:
-            values = self._read(lead, rows, cols)
-        else:
-            values = np.full(shape, np.nan, self.dtype)
-            self.resampler.fill(values, partial(self._read, lead), rows, cols)
-        if outside is not None:
-            values[..., outside] = np.nan
-        return values
-
-    def _read(self, lead: list[slice], rows: slice, cols: slice) -> np.ndarray:
-        top, left = self.corner
-        cells = slice(rows.start + top, rows.stop + top), slice(cols.start + left, cols.stop + left)
-        if len(self.layers) > 1:
-            return read_together(self.layers, cells)
-        return read_together(self.layers, (*lead, *cells))[0]
-
-
-def _read_view(view: _View, window: Window) -> np.ndarray:
-    # With its own getter, dask doesn't fold later indexing into the window.
-    return view[window]

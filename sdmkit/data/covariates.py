@@ -14,7 +14,7 @@ from sdmkit.data import alignment, regions
 from sdmkit.data.grids import Grid, as_wkt, transformer
 from sdmkit.data.layers import Layer
 from sdmkit.data.layers_gdal import gdal_layers
-from sdmkit.data.layers_xarray import array_layers, file_layers
+from sdmkit.data.layers_xarray import DECODED, array_layers, file_layers
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.sources import Source, find_sources
 
@@ -38,9 +38,9 @@ def open_covariates(
     categorical
         The names of the layers whose values are class codes.
     like
-        A raster whose grid the cube takes. By default, the grid that most layers share, and of
-        several such the coarsest. Other layers are averaged if finer and interpolated bilinearly
-        if not; categories take the mode or the nearest cell.
+        A raster, layer name or odc-geo GeoBox whose grid the cube takes. By default, the grid that
+        most layers share, and of several such the coarsest. Other layers are averaged if finer
+        and interpolated bilinearly if not; categories take the mode or the nearest cell.
     crs
         The CRS of the layers that don't declare one. It reprojects nothing: ``like`` does.
     region
@@ -76,7 +76,7 @@ def open_covariates(
         grid, outline = regions.crop(grid, region)
     alignment.require_overlap(layers, grid)
     arrays = alignment.align(layers, grid, alignment.choose_chunks(layers, grid), outline)
-    encoding = {"grid_mapping": "spatial_ref"}
+    encoding = {"grid_mapping": "spatial_ref", DECODED: True}
     variables = {
         layer.name: xr.Variable((*layer.extra, "y", "x"), array, layer.attrs, encoding)
         for layer, array in zip(layers, arrays, strict=True)
@@ -169,6 +169,10 @@ def _assign_crs(layers: list[Layer], wkt: str | None) -> None:
 def _grid_like(like: Any, layers: list[Layer], wkt: str | None) -> Grid:
     if isinstance(like, str) and (named := [layer for layer in layers if layer.name == like]):
         return named[0].grid
+    if hasattr(type(like), "affine"):  # odc-geo's GeoBox
+        from odc.geo.xr import xr_zeros
+
+        like = xr_zeros(like, chunks=(-1, -1))
     grid = like if isinstance(like, Grid) else alignment.common_grid(_layers(like))
     return replace(grid, wkt=grid.wkt or wkt)
 

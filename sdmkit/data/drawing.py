@@ -15,7 +15,7 @@ import pyproj
 import xarray as xr
 from tqdm.auto import tqdm
 
-from sdmkit.data.grids import Grid, grid_of
+from sdmkit.data.grids import Grid
 from sdmkit.data.scanning import Chunk, Scanner, take
 from sdmkit.data.site_store import Spool
 
@@ -57,6 +57,7 @@ class _Draw:
 
 def scan(
     cube: xr.Dataset,
+    grid: Grid,
     cells: np.ndarray,
     spool: Spool,
     *,
@@ -69,12 +70,9 @@ def scan(
 
     Without ``bias`` the draw passes over ``cells``. Their values are added to the spool.
     """
-    grid = grid_of(cube)
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
     scanner = Scanner((layer.variable for layer in layers), grid)
-    held = scanner.group(cells)
-    numbers = range(scanner.n_chunks) if n else held
-    chunks = {i: scanner.chunk(i, cells[held.get(i, slice(0))]) for i in numbers}
+    chunks = scanner.chunks(cells, everywhere=n > 0)
     draw = _Draw(n, seed, bias is not None, _projected_areas(grid) if n else None)
     wanted, drawn = [], Cells.join([])
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
@@ -163,7 +161,7 @@ def _projected_areas(grid: Grid) -> np.ndarray | None:
     steps = (np.arange(LATTICE) + 0.5) / LATTICE
     x, y = np.meshgrid(grid.x(steps * grid.width - 0.5), grid.y(steps * grid.height - 0.5))
     projection = pyproj.Proj(grid.crs)
-    scale = projection.get_factors(*projection(x, y, inverse=True)).areal_scale
+    scale = np.asarray(projection.get_factors(*projection(x, y, inverse=True)).areal_scale)
     known = np.isfinite(scale) & (scale > 0)
     if not known.any() or scale[known].max() < 1.02 * scale[known].min():
         return None

@@ -63,13 +63,10 @@ def read_cells(cube: xr.Dataset, cells: np.ndarray) -> list[np.ndarray]:
     """Each variable's values of (cell, *extra), NaN where the cell is -1."""
     scanner = Scanner((cube[name].variable for name in cube.data_vars), grid_of(cube))
     values = [np.full((cells.size, *a.shape[:-2]), np.nan, a.dtype) for a in scanner.arrays]
-    inside = np.flatnonzero(cells >= 0)
-    rows = {number: inside[part] for number, part in scanner.group(cells[inside]).items()}
-    chunks = {number: scanner.chunk(number, cells[part]) for number, part in rows.items()}
-    for batch in scanner.batches(chunks):
-        for number, found in zip(batch, scanner.run(_pick, batch), strict=True):
+    for batch in scanner.batches(scanner.chunks(cells)):
+        for chunk, found in zip(batch, scanner.run(_pick, batch), strict=True):
             for column, part in zip(values, found, strict=True):
-                column[rows[number]] = part
+                column[chunk.which] = part
     return values
 
 

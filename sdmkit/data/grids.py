@@ -40,9 +40,9 @@ class Grid:
 
     @property
     def in_degrees(self) -> bool:
-        if self.crs is not None:
-            return self.crs.is_geographic
-        return self._spans_360 and self.north <= 90 + self.dy and self.bounds[1] >= -90 - self.dy
+        """Whether it is in longitude and latitude, which a grid in metres may wrongly claim."""
+        named = self._spans_360 if self.crs is None else self.crs.is_geographic
+        return named and self.north <= 90 + self.dy and self.bounds[1] >= -90 - self.dy
 
     @property
     def circles_globe(self) -> bool:
@@ -205,5 +205,7 @@ def transformer(source: str | None, target: str | None) -> pyproj.Transformer | 
 
 def project(x: Any, y: Any, source: str | None, target: str | None) -> tuple[Any, Any]:
     """Coordinates in another CRS: infinite where it has none."""
-    convert = transformer(source, target)
-    return (x, y) if convert is None else convert.transform(*np.broadcast_arrays(x, y))
+    if (convert := transformer(source, target)) is None:
+        return x, y
+    x, y = np.broadcast_arrays(x, y)
+    return convert.transform(x, y)

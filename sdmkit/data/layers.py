@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,7 +49,6 @@ class Layer:
     extra: dict[Hashable, int] = field(default_factory=dict)
     coords: dict[Hashable, Any] = field(default_factory=dict)
     attrs: dict[Hashable, Any] = field(default_factory=dict)
-    _sample: np.ndarray | None = field(default=None, repr=False, init=False)
 
     @property
     def categorical(self) -> bool:
@@ -74,22 +73,34 @@ class Layer:
             slice(size - part.stop, size - part.start) if flip else part
             for part, size, flip in zip(window[-2:], sizes, self.flipped, strict=True)
         ]
-        raw = read(self.band, (*window[:-2], *stored))
+        values = self._decode(read, read(self.band, (*window[:-2], *stored)))
+        return values[..., :: -1 if self.flipped[0] else 1, :: -1 if self.flipped[1] else 1]
+
+    def read_cells(self, read: Read, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Decoded values of single cells of the north-up grid."""
+        rows = self.grid.height - 1 - rows if self.flipped[0] else rows
+        cols = self.grid.width - 1 - cols if self.flipped[1] else cols
+        places = zip(rows.tolist(), cols.tolist(), strict=True)
+        raw = [read(self.band, (slice(row, row + 1), slice(col, col + 1))) for row, col in places]
+        return self._decode(read, np.ma.concatenate(raw)).ravel()
+
+    def _decode(self, read: Read, raw: np.ndarray) -> np.ndarray:
         values = self.coding.decode(np.ma.getdata(raw), self.dtype, partial(self.sample, read))
         if np.ma.is_masked(raw):
             values[np.ma.getmaskarray(raw)] = np.nan
-        return values[..., :: -1 if self.flipped[0] else 1, :: -1 if self.flipped[1] else 1]
+        return values
 
     def sample(self, read: Read) -> np.ndarray:
         """Stored numbers from across the layer: the same ones whichever chunk asks."""
-        if self._sample is None:
+        if not (kept := _kept_sample(self.store.token, self.band)):
             first = (slice(0, 1),) * len(self.extra)
             parts = [read(self.band, (*first, *window)) for window in self._sample_windows()]
             values = np.concatenate([np.ma.compressed(part) for part in parts])
+            values = values[~np.isnan(values)]
             # Thinning bounds what is kept; the ranks hold both extremes and any spike.
             ranks = np.linspace(0, values.size - 1, min(values.size, 2**14)).astype(int)
-            self._sample = np.sort(values)[ranks]
-        return self._sample
+            kept.append(np.sort(values)[ranks])
+        return kept[0]
 
     def _sample_windows(self) -> list[Window]:
         height, width = self.grid.height, self.grid.width
@@ -101,6 +112,12 @@ class Layer:
         tops = (steps * (height - rows) // 31).tolist()
         lefts = (steps * 13 % 32 * (width - cols) // 31).tolist()
         return [(slice(t, t + rows), slice(x, x + cols)) for t, x in zip(tops, lefts, strict=True)]
+
+
+@lru_cache(maxsize=256)
+def _kept_sample(token: str, band: int) -> list[np.ndarray]:
+    """Holds a sample for the process: on a cluster, each task has its own copy of the layer."""
+    return []
 
 
 def read_together(layers: Sequence[Layer], window: Window) -> np.ndarray:

@@ -18,9 +18,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from sdmkit.data.grids import Grid, as_wkt
 from sdmkit.data.layers import Layer, Read, Window
 from sdmkit.data.nodata import Coding
-from sdmkit.data.sources import Source
+from sdmkit.data.sources import Source, file_stamp
 
 TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
+RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,14 @@ class GdalStore:
     driver: str
     token: str
     masked: bool
+    stamp: tuple[int, int] | None
 
     @contextmanager
     def open(self) -> Iterator[Read]:
+        if file_stamp(self.path) != self.stamp:
+            raise OSError(f"{self.path} has changed or gone since it was opened. Open it again.")
         try:
+            _forget_older(self.path, self.token)
             if self.driver in TEXT_DRIVERS:
                 dataset, lock = _kept_open(self)
                 with lock:
@@ -44,8 +49,7 @@ class GdalStore:
                     yield partial(self._read, dataset)
         except RasterioIOError as error:
             raise OSError(
-                f"Could not read {self.path}: {error.__cause__ or error} "
-                "The file may be truncated, or have changed since it was opened."
+                f"Could not read {self.path}: {error.__cause__ or error} The file may be truncated."
             ) from error
 
     def _read(self, dataset: Any, band: int, window: Window) -> np.ndarray:
@@ -59,11 +63,22 @@ def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
     return rasterio.open(store.path, driver=store.driver), threading.Lock()
 
 
+@lru_cache(maxsize=1024)
+def _forget_older(path: str, token: str) -> None:
+    """GDAL keeps a URL's bytes for the life of the process, whatever the server has by now."""
+    if "://" in path:
+        with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
+            rasterio.open(path).close()
+
+
 def gdal_layers(source: Source) -> list[Layer]:
     """A layer for each band of a file."""
+    path = source.gdal_path()
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(source.gdal_path())
+            if source.is_url:
+                _forget_older(path, source.token())
+            dataset = rasterio.open(path)
     except RasterioIOError as error:
         raise ValueError(
             f"Expected a raster in {source}, but it can't be opened: {error} "
@@ -71,8 +86,11 @@ def gdal_layers(source: Source) -> list[Layer]:
         ) from error
     with dataset:
         grid = _grid(dataset, source)
+        _require_whole(dataset, source)
         masked = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
-        store = GdalStore(dataset.name, dataset.driver, source.token(dataset.files), masked)
+        store = GdalStore(
+            path, dataset.driver, source.token(dataset.files), masked, file_stamp(path)
+        )
         alpha = [masked and kind == ColorInterp.alpha for kind in dataset.colorinterp]
         bands = [i for i in range(dataset.count) if not alpha[i]]
         names = band_names(source.stem, [dataset.descriptions[i] for i in bands])
@@ -118,6 +136,19 @@ def _grid(dataset: Any, source: Source) -> Grid:
     west = min(affine.c, affine.c + affine.a * width)
     north = max(affine.f, affine.f + affine.e * height)
     return Grid(west, north, abs(affine.a), abs(affine.e), height, width, as_wkt(dataset.crs))
+
+
+def _require_whole(dataset: Any, source: Source) -> None:
+    """GDAL reads zeros past the end of a raw binary file."""
+    sizes = [stamp[0] for stamp in map(file_stamp, dataset.files) if stamp]
+    if dataset.driver in RAW_DRIVERS and sizes:
+        packed = dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS")
+        bits = int(packed or 8 * np.dtype(dataset.dtypes[0]).itemsize)
+        if max(sizes) < (needed := dataset.count * dataset.height * dataset.width * bits // 8):
+            raise OSError(
+                f"Expected {needed:,} bytes of cells for {source}, found {max(sizes):,}. "
+                "The file is truncated: download or copy it again."
+            )
 
 
 def _coding(dataset: Any, i: int) -> Coding:

@@ -6,26 +6,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sdmkit.data.columns import find_coordinates, is_bookkeeping
-from sdmkit.data.grids import ROUNDING, Grid
+from sdmkit.data.columns import is_bookkeeping
+from sdmkit.data.grids import ROUNDING, Grid, as_wkt
 from sdmkit.data.layers import Layer
 from sdmkit.data.layers_xarray import array_layers
+from sdmkit.data.locations import require_locations
 from sdmkit.data.points import Points
+from sdmkit.data.tables import naming, read_table
 
 #: Past this many cells, and this many for each row, the rows are scattered points and no grid.
 MOST_CELLS, CELLS_PER_ROW = 10**7, 200
 
 
-def read_points(path: str) -> pd.DataFrame:
-    return pd.read_csv(path)
-
-
 def table_layers(source: pd.DataFrame | str) -> list[Layer]:
     """A layer for each column of values. Cells without a row are missing."""
-    origin = source if isinstance(source, str) else "the table"
-    table = read_points(source) if isinstance(source, str) else source
-    try:
-        points = Points.of(table)
+    table = read_table(source)
+    with naming(source):
+        places = require_locations(table, None, None, None)
+        points = Points(places.x, places.y, as_wkt(places.crs))
         grid = _grid(points)
         cells = points.cells(grid)
         if repeats := int(pd.Index(cells).duplicated().sum()):
@@ -33,11 +31,12 @@ def table_layers(source: pd.DataFrame | str) -> list[Layer]:
                 f"Expected one row per cell, found {repeats:,} repeats. Select one time or "
                 "scenario, or use Sites.from_table for records that carry their covariates."
             )
-        places = find_coordinates(table.columns) or ()
-        names = [name for name in table.columns if name not in places and not is_bookkeeping(name)]
-        layers = {name: _layer(table[name], cells, grid) for name in names}
-    except ValueError as error:
-        raise ValueError(f"{origin}: {error}") from error
+        layers = {
+            name: _layer(table[name], cells, grid)
+            for name in table.columns
+            if name not in places.columns and not is_bookkeeping(name)
+        }
+    origin = source if isinstance(source, str) else "the table"
     return array_layers(xr.Dataset(layers, grid.coords()), origin)
 
 

@@ -16,8 +16,8 @@ from sdmkit.data.grids import as_wkt, grid_of
 from sdmkit.data.layers import Layer, Read, Window
 from sdmkit.data.layers_gdal import band_names
 from sdmkit.data.lifting import list_names
-from sdmkit.data.nodata import Coding
-from sdmkit.data.sources import Source
+from sdmkit.data.nodata import HUGE, Coding
+from sdmkit.data.sources import Source, file_stamp
 
 AXIS_NAMES = {
     "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),
@@ -27,7 +27,10 @@ NODATA_ATTRS = ("_FillValue", "missing_value", "nodata")
 STORAGE_ATTRS = (
     *NODATA_ATTRS,
     *("scale_factor", "add_offset", "_Unsigned", "grid_mapping", "coordinates", "crs", "_CRS"),
+    *("valid_min", "valid_max", "valid_range", "actual_range", "scales", "offsets"),
 )
+#: Marks, in its encoding, a variable whose sentinels have been dealt with.
+DECODED = "sdmkit_decoded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,7 @@ def file_layers(source: Source) -> list[Layer]:
             axis = xr.Dataset(coords={name: dataset[name].variable})
             dataset = dataset.assign_coords({name: xr.decode_cf(axis)[name].variable})
     layers = array_layers(dataset, str(source), source.token())
+    dataset.close()  # a read opens it again
     if [layer.name for layer in layers] == ["Band1"]:  # GDAL's name for a nameless variable
         layers[0].name = source.stem
     return layers
@@ -101,7 +105,9 @@ def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
     if len(mappings) == 1 and mappings != ["spatial_ref"]:
         dataset = dataset.assign_coords(spatial_ref=dataset[mappings[0]].variable)
     if "x" in dataset.coords and str(found["x"]).lower().startswith("lon"):
-        dataset = dataset.assign_coords(x=dataset["x"].assign_attrs(units="degrees_east"))
+        # Across the date line, ... 179, -180 ... becomes ... 179, 180 ...
+        longitudes = np.unwrap(dataset["x"].to_numpy().astype(np.float64), period=360)
+        dataset = dataset.assign_coords(x=("x", longitudes, {"units": "degrees_east"}))
     return dataset
 
 
@@ -131,7 +137,7 @@ def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         return data.to_dataset(name=stem)
     labels = data[dim].to_numpy().tolist()
     if not isinstance(labels[0], str):
-        described = data.attrs.get("long_name")
+        described = data.attrs.get("long_name", ())
         whole = isinstance(described, tuple | list) and len(described) == len(labels)
         labels = band_names(str(stem), list(described) if whole else [None] * len(labels))
     bands = {}
@@ -155,25 +161,20 @@ def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | N
     array = array.isel({dim: 0 for dim in lone if dim not in ("y", "x")}, drop=True)
     array = array.transpose(..., "y", "x")
     attrs, dtype = array.attrs, array.dtype
-    nodata = [np.ravel(attrs[name]) for name in NODATA_ATTRS if attrs.get(name) is not None]
     if str(attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i":
         dtype = np.dtype(f"u{dtype.itemsize}")
-        nodata = [codes.astype(dtype) for codes in nodata]
     extra = dict(list(array.sizes.items())[:-2])
     grid = grid_of(array, origin)
-    store_token = tokenize(array.variable.data) if token is None else f"{token}/{array.name}"
+    # Variable.data would load an array that xarray has opened lazily without dask.
+    held = token or (array.variable._data, file_stamp(array.encoding.get("source", "")))
     return Layer(
         array.name,
         origin,
         replace(grid, wkt=grid.wkt or _implied_crs(array, dataset)),
-        ArrayStore(array.variable, store_token, dtype, light=token is not None),
+        ArrayStore(array.variable, tokenize(held, array.name), dtype, light=token is not None),
         dtype,
         _block(array),
-        Coding(
-            tuple(code for codes in nodata for code in codes.astype(float).tolist()),
-            float(attrs.get("scale_factor", 1)),
-            float(attrs.get("add_offset", 0)),
-        ),
+        _coding(array, dtype, stored=token is not None),
         flipped=(bool(array["y"][0] < array["y"][-1]), bool(array["x"][0] > array["x"][-1])),
         extra=extra,
         coords={k: c.variable for k, c in array.coords.items() if c.dims and {*c.dims} <= {*extra}},
@@ -181,10 +182,33 @@ def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | N
     )
 
 
+def _coding(array: xr.DataArray, dtype: np.dtype, stored: bool) -> Coding:
+    def numbers(name: str) -> list[float]:
+        codes = np.ravel(array.attrs.get(name, ()))
+        return (codes if dtype == array.dtype else codes.astype(dtype)).astype(float).tolist()
+
+    def limits(name: str) -> list[float]:
+        # A limit of another type is in other units. One on an xarray object may be stale.
+        same = getattr(array.attrs.get(name), "dtype", object) == array.dtype
+        return numbers(name) if same and stored else []
+
+    return Coding(
+        tuple(code for name in NODATA_ATTRS for code in numbers(name) if not np.isnan(code)),
+        float(array.attrs.get("scale_factor", 1)),
+        float(array.attrs.get("add_offset", 0)),
+        guess=not array.encoding.get(DECODED),
+        valid=(
+            max([-HUGE, *limits("valid_min"), *limits("valid_range")[:1]]),
+            min([HUGE, *limits("valid_max"), *limits("valid_range")[1:]]),
+        ),
+    )
+
+
 def _block(array: xr.DataArray) -> tuple[int, ...]:
     if array.chunks:
         return tuple(max(sizes) for sizes in array.chunks)
-    stored = array.encoding.get("preferred_chunks") or {"x": array.sizes["x"]}
+    rows = {"x": array.sizes["x"]} if "source" in array.encoding else {**array.sizes, "y": 1}
+    stored: dict[Any, Any] = array.encoding.get("preferred_chunks") or rows
     return tuple(int(np.max(stored.get(dim, 1))) for dim in array.dims)
 
 

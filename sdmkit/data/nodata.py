@@ -9,7 +9,7 @@ import numpy as np
 
 #: No measurement is this large. It covers ±3.4e38, −1.7e308, 1e20 and NetCDF's default fill.
 HUGE = 1e19
-NEGATIVE_SENTINELS = (-999, -999.9, -9999, -9999.9, -32767, -32768, -99999, -999999)
+SENTINELS = (9999, -999, -999.9, -9999, -9999.9, -32767, -32768, -99999, -999999)
 INT32_SENTINELS = (-(2**31), -(2**31) + 1)
 
 #: Gives values from across a layer. It is called only when a block holds a sentinel.
@@ -24,19 +24,22 @@ class Coding:
     scale: float = 1.0
     offset: float = 0.0
     guess: bool = True
+    valid: tuple[float, float] = (-HUGE, HUGE)
 
     def decode(self, raw: np.ndarray, dtype: type, sample: Sample | None = None) -> np.ndarray:
         """A new array of ``dtype`` with NaN for missing."""
         with np.errstate(over="ignore", invalid="ignore"):
             if (self.scale, self.offset) == (1, 0):
-                values = raw.astype(dtype)
+                values: np.ndarray = raw.astype(dtype)
             else:
                 values = (raw.astype(np.float64) * self.scale + self.offset).astype(dtype)
             if raw.size == 0 or raw.dtype.kind == "b":
                 return values
             low, high = np.fmin.reduce(raw, axis=None), np.fmax.reduce(raw, axis=None)
-            if low <= -HUGE or high >= HUGE:
-                np.putmask(values, np.abs(raw) >= HUGE, np.nan)
+            if low < self.valid[0]:
+                np.putmask(values, raw < self.valid[0], np.nan)
+            if high > self.valid[1]:
+                np.putmask(values, raw > self.valid[1], np.nan)
             for code in self._declared(raw.dtype):
                 if low <= code <= high and abs(code) < HUGE:
                     np.putmask(values, raw == code, np.nan)
@@ -54,7 +57,7 @@ class Coding:
     def _suspects(self, dtype: np.dtype) -> list[float]:
         if not self.guess:
             return []
-        codes: list[float] = [*NEGATIVE_SENTINELS, *INT32_SENTINELS]
+        codes: list[float] = [*SENTINELS, *INT32_SENTINELS]
         if dtype.kind in "iu" and not self.nodata:
             codes += [np.iinfo(dtype).max] + ([-128] if dtype == np.int8 else [])
         return [code for code in codes if code not in self.nodata]
@@ -73,10 +76,10 @@ class Coding:
         low, high = float(others.min()), float(others.max())
         if low < code < high:
             # Among real values, a sentinel shows as a spike.
-            near = np.count_nonzero(np.abs(others - np.float64(code)) < 0.01 * abs(code))
-            return customary and np.count_nonzero(values == code) > max(10 * near, 10)
+            near = int((np.abs(others - np.float64(code)) < 0.01 * abs(code)).sum())
+            return code < 0 and int((values == code).sum()) > max(10 * near, 10)
         gap = max(low - code, code - high)
-        if customary:
-            return gap > 0.01 * abs(code)
+        if code < 0:
+            return gap > (0.01 if customary else 0.5) * -code
         # The top of an integer type is often a saturated reading, or "yes" in a 0/255 mask.
         return gap > (high - low) / 2 and (high > low or code != 255)

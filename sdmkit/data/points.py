@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.columns import find_coordinates, role_of
 from sdmkit.data.grids import Grid, as_wkt, describe_bounds, project
-from sdmkit.data.lifting import list_names
+from sdmkit.data.locations import require_locations
+from sdmkit.data.tables import naming, read_table
 
 #: A grid this wide has units far smaller than degrees.
 METRIC_EXTENT = 20_000
@@ -26,11 +27,11 @@ class Points:
 
     @classmethod
     def of(cls, points: Any) -> Points:
-        """From point geometries, a table with coordinate columns, or an array of x and y."""
-        if getattr(points, "active_geometry_name", None) or hasattr(type(points), "x"):
-            return cls._of_geometries(points.geometry)
-        if isinstance(points, pd.DataFrame):
-            return cls._of_table(points)
+        """From point geometries, a table or its file, or an array of x and y."""
+        if isinstance(points, pd.DataFrame | pd.Series | str | os.PathLike):
+            with naming(points):
+                found = require_locations(read_table(points), None, None, None)
+            return cls(found.x, found.y, as_wkt(found.crs))
         values = np.asarray(points)
         if values.ndim != 2 or values.shape[1] != 2 or values.dtype.kind not in "iuf":
             raise ValueError(
@@ -38,29 +39,6 @@ class Points:
                 f"(n, 2), found {type(points).__name__} of shape {values.shape}."
             )
         return cls(values[:, 0].astype(np.float64), values[:, 1].astype(np.float64))
-
-    @classmethod
-    def _of_geometries(cls, geometries: Any) -> Points:
-        import shapely
-
-        shapes = np.asarray(geometries.array)
-        x, y = shapely.get_x(shapes), shapely.get_y(shapes)
-        others = [shape for shape in shapes[np.isnan(x)] if shape and shape.geom_type != "Point"]
-        if others:
-            raise ValueError(
-                f"Expected points, found {others[0].geom_type}. Take centroids, or explode them."
-            )
-        return cls(x, y, as_wkt(geometries.crs))
-
-    @classmethod
-    def _of_table(cls, table: pd.DataFrame) -> Points:
-        if (names := find_coordinates(table.columns)) is None:
-            raise ValueError(
-                f"Expected columns x and y, or lon and lat, found {list_names(table.columns)}."
-            )
-        x, y = (table[name].to_numpy(np.float64, na_value=np.nan) for name in names)
-        degrees = role_of(names[0]) == "longitude" and cls(x, y).could_be_degrees
-        return cls(x, y, as_wkt("EPSG:4326") if degrees else None)
 
     @property
     def known(self) -> np.ndarray:
@@ -75,9 +53,14 @@ class Points:
     def swapped(self, which: Any = slice(None)) -> Points:
         return Points(self.y[which], self.x[which], self.wkt)
 
+    def frame(self, grid: Grid) -> Grid:
+        """The grid, which is in our degrees if it has no CRS and its numbers could be."""
+        ours = replace(grid, wkt=self.wkt)
+        return ours if grid.wkt is None and ours.in_degrees and abs(grid.west) <= 360 else grid
+
     def cells(self, grid: Grid) -> np.ndarray:
         """Each point's cell, or -1."""
-        return grid.cells(*project(self.x, self.y, self.wkt, grid.wkt))
+        return self.frame(grid).cells(*project(self.x, self.y, self.wkt, grid.wkt))
 
     def __str__(self) -> str:
         x, y = self.x[self.known], self.y[self.known]

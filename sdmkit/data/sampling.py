@@ -17,11 +17,14 @@ from scipy import sparse
 
 from sdmkit.data import account
 from sdmkit.data.background import RANDOM_BACKGROUND, auto_background
+from sdmkit.data.cells import to_names
 from sdmkit.data.covariates import open_covariates
 from sdmkit.data.drawing import Cells, scan, with_replacement
 from sdmkit.data.extraction import as_table, read_cells
 from sdmkit.data.grids import Grid, grid_of
+from sdmkit.data.labels import find_presence
 from sdmkit.data.lifting import list_names
+from sdmkit.data.occurrences import read_occurrences
 from sdmkit.data.points import SWAPPED, Points, locate, misplaced, require_inside
 from sdmkit.data.site_store import spool_for
 from sdmkit.data.sites import Sites
@@ -80,15 +83,17 @@ def sample_sites(
     (200, 100)
     """
     cube = open_covariates(cube)
-    grid = grid_of(cube)
-    located = _Records.on(grid, records)
-    plan = _Background.of(background, n_background, grid)
+    located = _Records.on(grid_of(cube), records)
+    grid = located.points.frame(grid_of(cube))
+    plan = _Background.of(background, n_background, grid_of(cube))
     rng = np.random.default_rng(random_state)
     path = None if store is None else Path(store).expanduser().absolute()
     with spool_for(cube, path, overwrite) as spool:
         wanted = _distinct(located.recorded, plan.cells)
         seed = int(rng.integers(2**63))
-        read = partial(scan, cube, wanted, spool, seed=seed, bias=plan.bias, progress=progress)
+        read = partial(
+            scan, cube, grid, wanted, spool, seed=seed, bias=plan.bias, progress=progress
+        )
         # "auto" can only choose once it is known which records have covariates.
         most = plan.size(located.count(located.recorded)[0])
         most = max(most, RANDOM_BACKGROUND) if most and plan.adapts else most
@@ -129,6 +134,13 @@ def _spread(counts: sparse.csr_array, rows: np.ndarray, n_sites: int) -> sparse.
     return sparse.csr_array((counts.data, counts.indices, starts), (n_sites, counts.shape[1]))
 
 
+def _are_presences(records: Any) -> bool:
+    """Whether they are points with a species, among which no absence is left."""
+    if not getattr(records, "active_geometry_name", None) or "species" not in records:
+        return False
+    return "dropped" in records.attrs or find_presence(records, None, ["species"]) is None
+
+
 @dataclass
 class _Records:
     """Records, their cells, the distinct ``recorded`` cells and the counts in those."""
@@ -142,11 +154,9 @@ class _Records:
 
     @classmethod
     def on(cls, grid: Grid, records: Any) -> _Records:
-        if not getattr(records, "active_geometry_name", None) or "species" not in records:
-            from sdmkit.data.occurrences import read_occurrences
-
-            records = read_occurrences(records)
-        points, species = Points.of(records), pd.Categorical(records["species"])
+        records = records if _are_presences(records) else read_occurrences(records)
+        points, names = Points.of(records), records["species"]
+        species = pd.Categorical(names) if names.dtype == "category" else to_names(names)
         cells = locate(points, grid, "records")
         require_inside(points, cells, grid, "records")
         placed = (cells >= 0) & (species.codes >= 0)
@@ -225,18 +235,20 @@ class _Background:
     def _parse(cls, background: Any, n: int | None, grid: Grid) -> _Background:
         if isinstance(background, str) and background in NAMED_BACKGROUNDS:
             return cls(background, n)
-        if is_path := isinstance(background, str | os.PathLike):
+        if isinstance(background, numbers.Real):
+            raise ValueError(
+                f"Expected a kind of background, found {background}. Use n_background=."
+            )
+        is_raster = isinstance(background, xr.Dataset | xr.DataArray)
+        if isinstance(background, str | os.PathLike):
             source = Source(os.fspath(background))
             if not source.is_url and not Path(background).expanduser().exists():
                 raise ValueError(
                     f"Expected {list_names(NAMED_BACKGROUNDS)}, points or a bias raster as the "
                     f"background, found {source.path!r}, which is no file either."
                 )
-            if not source.is_raster:
-                from sdmkit.data.layers_table import read_points
-
-                background, is_path = read_points(source.local_path()), False
-        if is_path or isinstance(background, xr.Dataset | xr.DataArray):
+            is_raster = source.is_raster
+        if is_raster:
             bias = open_covariates({"bias": background}, like=grid)
             if list(bias.data_vars) != ["bias"] or bias["bias"].ndim != 2:
                 raise ValueError("Expected a bias raster of one layer, found several. Select one.")

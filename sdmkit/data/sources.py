@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from stat import S_ISREG
 from urllib.parse import unquote, urlsplit
 
 from dask.tokenize import tokenize
@@ -18,7 +19,7 @@ KINDS = {
     **dict.fromkeys([".tif", ".tiff", ".gtiff", ".cog", ".vrt", ".asc", ".bil", ".bip"], "gdal"),
     **dict.fromkeys([".bsq", ".flt", ".grd", ".img", ".sdat", ".rst", ".jp2", ".envi"], "gdal"),
     **dict.fromkeys([".nc", ".nc4", ".cdf"], "NetCDF"),
-    **dict.fromkeys([".csv", ".tsv", ".parquet"], "table"),
+    **dict.fromkeys([".csv", ".tsv", ".parquet", ".xlsx", ".rds"], "table"),
     ".zarr": "zarr",
 }
 #: Files by which a folder is itself one raster.
@@ -79,8 +80,7 @@ class Source:
         paths = {Path(self.path), *map(Path, files)}
         if Path(self.path).is_dir():
             paths.update(Path(self.path).rglob("*"))
-        stats = [(str(path), path.stat()) for path in sorted(paths) if path.is_file()]
-        return tokenize(str(self), repr([(p, stat.st_size, stat.st_mtime_ns) for p, stat in stats]))
+        return tokenize(str(self), repr([(str(path), file_stamp(path)) for path in sorted(paths)]))
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -128,6 +128,15 @@ def find_sources(where: str | os.PathLike[str]) -> list[Source]:
     return sorted(found, key=lambda source: natural_key(str(source)))
 
 
+def file_stamp(path: str | Path) -> tuple[int, int] | None:
+    """A local file's size and time of last change."""
+    try:
+        stat = Path(path).stat()
+    except OSError:
+        return None
+    return (stat.st_size, stat.st_mtime_ns) if S_ISREG(stat.st_mode) else None
+
+
 def natural_key(text: str) -> list[str | int]:
     parts = re.split(r"(\d+)", text.casefold())
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
@@ -164,8 +173,8 @@ def _matching(pattern: str) -> list[Path]:
     paths = [Path(name).absolute() for name in names]
     return (
         _of_kind(paths, tables=False)
-        or [path for path in paths if path.is_file() and path.suffix.lower() not in SIDECARS]
         or [file for path in paths if path.is_dir() for file in _in_folder(path)]
+        or [path for path in paths if path.is_file() and path.suffix.lower() not in SIDECARS]
     )
 
 
