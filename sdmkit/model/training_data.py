@@ -1,0 +1,104 @@
+"""Turn what a user passes to ``fit`` into checked ``Sites``."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sdmkit.data.lifting import is_xarray, list_names, require_names
+from sdmkit.data.sites import Sites
+from sdmkit.model.schema import count_sites
+
+MAX_SPECIES = 200_000
+
+
+def as_sites(X: Any, Y: Any) -> Sites:
+    """``Sites`` as they are, or covariates ``X`` with counts ``Y``. The counts are a clean copy."""
+    if isinstance(X, Sites):
+        if Y is not None:
+            raise ValueError("Sites carry their own counts: call fit(sites) or fit(X, Y).")
+        covariates, (counts, _), species = X.covariates, _as_counts(X.counts), X.species
+    elif Y is None:
+        raise ValueError(
+            f"Expected Sites, or covariates X with counts Y; found a {type(X).__name__} alone. "
+            "Make Sites with sample_sites or Sites.from_table."
+        )
+    else:
+        covariates, (counts, species) = _as_covariates(X), _as_counts(Y)
+    if count_sites(covariates) != counts.shape[0]:
+        raise ValueError(
+            f"Expected a row of counts for each of the {count_sites(covariates):,} sites, "
+            f"found {counts.shape[0]:,} rows."
+        )
+    require_names(species, species, "species")
+    return Sites(covariates, counts, species)
+
+
+def require_contrast(sites: Sites) -> None:
+    """Refuse sites from which nothing can be learned, and name species without a record."""
+    counts = sites.counts
+    if counts.nnz == 0:
+        raise ValueError("Expected at least one record, found none.")
+    occupied = np.bincount(counts.indices, minlength=counts.shape[1])
+    everywhere = np.isin(occupied, (0, len(sites))).all()
+    if everywhere and (counts.data.mean() < 2 or np.ptp(counts.data) == 0 or len(sites) == 1):
+        raise ValueError(
+            "Every site has a record of every species, so there is no background to contrast "
+            "the records with. Add some, as background='random' or 'auto' does."
+        )
+    if not occupied.all():
+        warnings.warn(
+            f"No record of {list_names(sites.species[occupied == 0])}: suitability will be flat, "
+            "and the probability of presence 0.",
+            stacklevel=3,
+        )
+
+
+def _as_covariates(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        require_names(X.columns, X.columns, "covariates")
+        return X
+    if is_xarray(X):
+        if "site" not in X.dims:
+            raise ValueError(
+                f"Expected covariates along a 'site' dimension, found {tuple(X.dims)}. "
+                "For a raster, use sample_sites(records, cube)."
+            )
+        return X if hasattr(X, "data_vars") else X.to_dataset(name=X.name or 0)
+    values = X.toarray() if sparse.issparse(X) else np.asarray(X)
+    if values.ndim < 2:
+        raise ValueError(f"Expected X as sites by covariates, found shape {values.shape}.")
+    if values.ndim == 2:
+        return pd.DataFrame(values, copy=False)
+    import xarray as xr
+
+    return xr.Dataset({0: (("site", *(f"dim_{i}" for i in range(1, values.ndim))), values)})
+
+
+def _as_counts(Y: Any) -> tuple[sparse.csr_array, pd.Index]:
+    if isinstance(Y, pd.Series):
+        Y = Y.to_frame()
+    names = Y.columns if isinstance(Y, pd.DataFrame) else None
+    try:
+        if names is not None and all(isinstance(dtype, pd.SparseDtype) for dtype in Y.dtypes):
+            Y = Y.astype(pd.SparseDtype(np.float32, 0)).sparse.to_coo()
+        elif not sparse.issparse(Y):
+            Y = np.asarray(Y, np.float32)
+            Y = Y[:, None] if Y.ndim == 1 else Y
+        counts = sparse.csr_array(Y, dtype=np.float32, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected Y as numbers of records, sites by species ({error}).") from None
+    if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
+        raise ValueError("Expected counts of 0 or more in Y, found negative or missing values.")
+    if counts.shape[1] > MAX_SPECIES:
+        raise ValueError(
+            f"Expected at most {MAX_SPECIES:,} species, found {counts.shape[1]:,}. "
+            "Is the species column an id?"
+        )
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts, pd.RangeIndex(counts.shape[1]) if names is None else names
