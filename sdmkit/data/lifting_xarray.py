@@ -41,7 +41,7 @@ def map_covariates(
         for name, own in layout.items()
     }
     # Pickles of torch's tensors differ between processes, and resuming needs keys that don't.
-    identity = (attrs["model"] if "model" in attrs else function, dict(attrs), list(species))
+    identity = (attrs.get("model", function), dict(attrs), list(species))
     values = apply_to_layers(function, identity, layers, sizes, len(species), check, memory)
     coords = {"species": list(species), **_site_coords(cube, next(iter(layout)), sizes)}
     return xr.DataArray(values, coords, ("species", *sizes), _name(attrs), dict(attrs))

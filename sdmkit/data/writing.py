@@ -1,0 +1,226 @@
+"""Write results and covariates to disk, chunk by chunk."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import pandas as pd
+import xarray as xr
+from dask.base import tokenize
+
+from sdmkit.data import writing_formats as formats
+from sdmkit.data import writing_tiff as tiff
+from sdmkit.data.lifting import list_names
+from sdmkit.data.writing_chunks import ChunkFiles, compute_chunks, storable
+from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid, labelled_dataset
+from sdmkit.data.writing_workspace import Workspace, workspace_for
+
+PathLike = str | os.PathLike
+
+FORMATS = {
+    ".zarr": "zarr",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".nc": "netcdf",
+    ".csv": "csv",
+    ".parquet": "parquet",
+}
+_TABLES = ("csv", "parquet")
+_MOST_TABLE_VALUES = 10**8
+_SPECIES_IN_A_CHUNK = 64
+
+
+def write(
+    result: Any,
+    path: PathLike | Sequence[PathLike],
+    *,
+    overwrite: bool = False,
+    per_species: bool = False,
+    compression: str | None = None,
+    progress: bool = True,
+) -> Any:
+    """Compute a result chunk by chunk and store it, on dask's threads or on the active cluster.
+
+    The output appears only when it is whole. Until then the work lies in ``PATH.partial``, from
+    which the same call resumes a run that was killed.
+
+    Parameters
+    ----------
+    result
+        A DataArray, a Dataset such as a cube of covariates, or a DataFrame. A list of these is
+        computed in one pass, sharing whatever they have in common.
+    path
+        Its ending gives the format: ``.zarr``, ``.tif`` (cloud-optimised GeoTIFF), ``.nc``, or for
+        tables ``.csv`` and ``.parquet``. A list of results takes a list of paths.
+    overwrite
+        Replace an existing output, and discard the unfinished run of another job.
+    per_species
+        Make a path with none of those endings a folder, with a GeoTIFF for each species.
+    compression
+        For GeoTIFFs: ``"zstd"``, ``"deflate"`` or ``"none"``. By default binary maps get deflate,
+        which all software reads, and others get zstd, which is three times as fast.
+    progress
+        Show a progress bar if it takes more than a second.
+
+    Returns
+    -------
+    The path written, or a list of them.
+
+    Examples
+    --------
+    >>> import sdmkit as sdm
+    >>> study = sdm.simulate(3, 100, shape=(30, 40))
+    >>> path = sdm.write(study.probability(), getfixture("tmp_path") / "truth.tif")
+    >>> sdm.open_result(path).attrs["scale"]
+    'probability'
+    """
+    if compression not in (None, "zstd", "deflate", "none"):
+        raise ValueError(
+            f"Expected compression 'zstd', 'deflate' or 'none', found {compression!r}."
+        )
+    outputs = [_Output.plan(*pair, per_species) for pair in _pairs(result, path)]
+    paths = [output.path for output in outputs]
+    if len(set(paths)) < len(paths):
+        raise ValueError(f"Expected a different path for each result, found {path}.")
+    if per_species and all(output.format != "tiffs" for output in outputs):
+        raise ValueError(f"Expected the name of a folder with per_species=True, found {path}.")
+    with ExitStack() as stack:
+        spaces = []
+        for output in outputs:
+            folder = output.format in ("zarr", "tiffs")
+            claim = workspace_for(output.path, output.token(), overwrite, folder)
+            spaces.append(stack.enter_context(claim))
+        with _explaining_a_full_disk(paths):
+            _compute(outputs, spaces, progress)
+            for output, space in zip(outputs, spaces, strict=True):
+                output.assemble(space, compression)
+        for space in spaces:
+            space.publish()
+    return paths if isinstance(path, list | tuple) else paths[0]
+
+
+def _pairs(result: Any, path: Any) -> list[tuple[Any, PathLike]]:
+    results, paths = (list(x) if isinstance(x, list | tuple) else [x] for x in (result, path))
+    if len(results) != len(paths):
+        raise ValueError(f"Expected a path for each of {len(results)} results, found {len(paths)}.")
+    return list(zip(results, paths, strict=True))
+
+
+@dataclass
+class _Output:
+    path: Path
+    format: str
+    data: Any
+    arrays: dict[Hashable, da.Array] = field(default_factory=dict)
+
+    @classmethod
+    def plan(cls, result: Any, path: PathLike, per_species: bool) -> _Output:
+        """Check all that can be checked before computing."""
+        if isinstance(result, pd.Series):
+            result = result.to_frame()
+        if not isinstance(result, pd.DataFrame | xr.DataArray | xr.Dataset):
+            raise ValueError(
+                f"Expected a DataArray, Dataset or DataFrame to write, found "
+                f"{type(result).__name__}. A model is stored with its own .save."
+            )
+        kind = _format_of(path, per_species)
+        target = Path(path).expanduser().resolve()
+        if isinstance(result, pd.DataFrame):
+            if kind not in _TABLES:
+                raise ValueError(f"Expected .csv or .parquet for a data frame, found {path}.")
+            return cls(target, kind, result)
+        dataset = labelled_dataset(result)
+        if kind in _TABLES and sum(array.size for array in dataset.values()) > _MOST_TABLE_VALUES:
+            advice = ".zarr, .tif or .nc" if is_grid(dataset) else ".zarr or .nc"
+            raise ValueError(f"{dict(dataset.sizes)} is too large for a table. Write {advice}.")
+        variables = {name: array.variable for name, array in dataset.items()}
+        arrays = {name: storable(variable, True) for name, variable in variables.items()}
+        if kind in ("tiff", "tiffs"):
+            tiff.check_fits(dataset, kind == "tiffs")
+            if len({array.dtype for array in arrays.values()}) > 1:  # bands share their nodata
+                arrays = {name: storable(variable, False) for name, variable in variables.items()}
+        return cls(target, kind, dataset, arrays)
+
+    def token(self) -> str:
+        """The same for the same job, in any process."""
+        blocks = [(name, array.name, array.chunks) for name, array in self.arrays.items()]
+        return tokenize(FORMAT_VERSION, self.format, blocks)
+
+    def files(self, space: Workspace) -> dict[Hashable, ChunkFiles]:
+        together = tiff.FILES_TOGETHER if self.format == "tiffs" else _SPECIES_IN_A_CHUNK
+        return {
+            name: ChunkFiles.for_array(array, space.chunks / str(i), together)
+            for i, (name, array) in enumerate(self.arrays.items())
+        }
+
+    def assemble(self, space: Workspace, compression: str | None) -> None:
+        data, stored = self.data, self.files(space)
+        if self.format in _TABLES and stored:
+            data = formats.as_table(data, stored)
+        match self.format:
+            case "zarr":
+                formats.to_zarr(data, stored, space.draft)
+            case "netcdf":
+                formats.to_netcdf(data, stored, space.draft)
+            case "tiff":
+                tiff.to_tiff(data, stored, space.draft, compression)
+            case "tiffs":
+                tiff.to_tiffs(data, stored, space.draft, compression)
+            case "csv":
+                formats.to_csv(data, space.draft)
+            case "parquet":
+                data.to_parquet(space.draft)
+
+
+def _format_of(path: PathLike, per_species: bool) -> str:
+    if "://" in os.fspath(path):
+        raise ValueError(f"Expected a path on a disk, found {path}. Write there, then upload.")
+    kind = FORMATS.get(Path(path).suffix.lower(), "tiffs" if per_species else None)
+    if kind is None:
+        raise ValueError(
+            f"Expected a path that ends in one of {list_names(FORMATS)}, found {path}. "
+            "For a folder with a file for each species, pass per_species=True."
+        )
+    return kind
+
+
+def _compute(outputs: list[_Output], spaces: list[Workspace], progress: bool) -> None:
+    jobs = [
+        (output.arrays[name], files, space.scratch)
+        for output, space in zip(outputs, spaces, strict=True)
+        for name, files in output.files(space).items()
+    ]
+    if not jobs:
+        return
+    try:
+        compute_chunks(jobs, progress)
+    except ValueError:
+        # Bad input fails the same way again, and its chunks would only block the corrected job.
+        for space in spaces:
+            space.forget_chunks()
+        raise
+
+
+@contextmanager
+def _explaining_a_full_disk(paths: list[Path]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # GDAL and HDF5 report a failed write with no error number.
+        code = getattr(error, "errno", None)
+        free, path = min((shutil.disk_usage(path.parent).free, path) for path in paths)
+        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and free > 2**20:
+            raise
+        raise OSError(
+            code or errno.ENOSPC,
+            f"No room to write {path}: the disk is full, or a quota or size limit is reached. "
+            "Any old output is untouched. Make room, then repeat the call to resume.",
+        ) from error

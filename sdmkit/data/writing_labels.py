@@ -1,0 +1,103 @@
+"""Bring a result into the form that every format stores: names, attributes, grid and nodata."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import sdmkit
+from sdmkit.data.grids import grid_of
+from sdmkit.data.layers_xarray import STORAGE_ATTRS, with_yx
+from sdmkit.data.lifting_xarray import mask_nodata
+
+FORMAT_VERSION = 1
+FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type")
+
+
+def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    """A Dataset of (species, ..., y, x) variables, with NaN for missing and plain attributes."""
+    if isinstance(result, xr.DataArray):
+        name = result.attrs.get("scale", "result") if result.name is None else result.name
+        dataset = result.to_dataset(name=name).assign_attrs(result.attrs)
+    else:
+        dataset = result
+    dataset = _with_grid(dataset).transpose("species", ..., "y", "x", missing_dims="ignore")
+    if not dataset.data_vars or 0 in dataset.sizes.values():
+        raise ValueError(f"Expected values to write, found sizes {dict(dataset.sizes)}.")
+    variables = {_checked_name(name): _unpacked(array) for name, array in dataset.items()}
+    coords = {name: _plain_coord(coord.variable) for name, coord in dataset.coords.items()}
+    attrs = {
+        "sdmkit_version": sdmkit.__version__,
+        **_plain_attrs(dataset.attrs),
+        "sdmkit_format": FORMAT_VERSION,
+        "sdmkit_type": type(result).__name__,
+    }
+    return xr.Dataset(variables, coords, attrs)
+
+
+def is_grid(data: xr.Dataset | xr.DataArray) -> bool:
+    return {"y", "x"} <= set(data.indexes)
+
+
+def _with_grid(dataset: xr.Dataset) -> xr.Dataset:
+    """North-up, with a transform that is right: the stored one is stale after slicing."""
+    with suppress(ValueError):  # sites, sums and uneven grids are stored as they are
+        renamed = with_yx(dataset, "the result")
+        fresh = grid_of(renamed, "the result").coords()
+        for dim, sign in (("y", -1), ("x", 1)):
+            centres = renamed[dim].to_numpy()
+            step = sign if centres[-1] > centres[0] else -sign
+            renamed = renamed.isel({dim: slice(None, None, step)})
+            fresh[dim] = (dim, renamed[dim].to_numpy().astype(np.float64), fresh[dim][2])
+        return renamed.assign_coords(fresh)
+    return dataset
+
+
+def _checked_name(name: Hashable) -> str:
+    if not re.fullmatch(r"\w[^/\\\x00-\x1f]*(?<! )", str(name)):
+        raise ValueError(
+            f"Expected a variable name that starts with a letter or digit and has no slash, found "
+            f"{name!r}. Rename it."
+        )
+    return str(name)
+
+
+def _unpacked(array: xr.DataArray) -> xr.Variable:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"Expected numbers in {array.name!r}, found {array.dtype}.")
+    gain, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
+    values = mask_nodata(array).variable
+    if (gain, offset) != (1, 0):
+        values = values * gain + offset
+    values = values.copy(deep=False)
+    values.attrs, values.encoding = _plain_attrs(array.attrs), {}
+    return values
+
+
+def _plain_coord(coord: xr.Variable) -> xr.Variable:
+    values = coord.to_numpy()
+    if values.dtype.kind in "OT" and any(isinstance(value, str) for value in values.flat):
+        values = values.astype(object).astype(str)  # GDAL reads text of a fixed width alone
+    return xr.Variable(coord.dims, values, _plain_attrs(coord.attrs))
+
+
+def _plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """Text and numbers, which every format holds. Anything else becomes JSON text."""
+    plain = {}
+    for key, value in attrs.items():
+        if key in STORAGE_ATTRS or key in FORMAT_ATTRS or value is None:
+            continue
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, bool):
+            value = int(value)
+        numbers = isinstance(value, list) and {type(item) for item in value} in ({int}, {float})
+        keep = numbers or isinstance(value, str | int | float)
+        plain[str(key)] = value if keep else json.dumps(value, default=str, ensure_ascii=False)
+    return plain
