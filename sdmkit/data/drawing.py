@@ -7,6 +7,7 @@ is the same for any chunking and any scheduler.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -45,6 +46,10 @@ class Cells:
         return cls(*map(np.concatenate, fields))
 
 
+#: Cells, and each layer's values in them.
+Found = tuple[Cells, list[np.ndarray]]
+
+
 @dataclass(frozen=True)
 class _Draw:
     n: int
@@ -60,11 +65,10 @@ def scan(
     grid: Grid,
     cells: np.ndarray,
     spool: Spool,
-    *,
-    n: int,
     seed: int,
     bias: xr.DataArray | None,
     progress: bool,
+    n: int,
 ) -> tuple[Cells, Cells]:
     """Those of ``cells`` that are valid, and ``n`` valid cells in the order they were drawn.
 
@@ -73,32 +77,47 @@ def scan(
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
     scanner = Scanner((layer.variable for layer in layers), grid)
     chunks = scanner.chunks(cells, everywhere=n > 0)
-    draw = _Draw(n, seed, bias is not None, _projected_areas(grid) if n else None)
-    wanted, drawn = [], Cells.join([])
+    race = _Race(_Draw(n, seed, bias is not None, _projected_areas(grid) if n else None), spool)
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
     with bar:
-        for batch in scanner.batches(chunks, n):
-            results = scanner.run(partial(_scan_chunk, draw), batch)
-            times = np.concatenate([drawn.time, *(found.time for found, _, _ in results)])
-            if n and times.size > n:
-                draw = replace(draw, deadline=np.partition(times, n - 1)[n - 1])
-            arrivals = [drawn]
-            for found, n_wanted, values in results:
-                keep = found.time <= draw.deadline
-                keep[:n_wanted] = True
-                found = replace(found[keep], row=spool.add([part[keep] for part in values]))
-                wanted.append(found[:n_wanted])
-                arrivals.append(found[n_wanted:])
-            drawn = Cells.join(arrivals)
-            drawn = drawn[drawn.time <= draw.deadline]
+        for batch in scanner.batches(chunks, race.expected):
+            race.enter(scanner.run(partial(_scan_chunk, race.draw), batch))
             bar.update(len(batch))
-    return Cells.join(wanted), drawn[np.lexsort((drawn.cell, drawn.time))[:n]]
+    leaders = race.leaders
+    return Cells.join(race.wanted), leaders[np.lexsort((leaders.cell, leaders.time))[:n]]
 
 
-def _scan_chunk(
-    draw: _Draw, chunk: Chunk, *blocks: np.ndarray
-) -> tuple[Cells, int, list[np.ndarray]]:
-    """The chunk's valid wanted cells and then its earliest; how many are wanted; their values."""
+class _Race:
+    """Keeps the wanted cells, and the earliest arrivals so far."""
+
+    def __init__(self, draw: _Draw, spool: Spool) -> None:
+        self.draw, self.spool = draw, spool
+        self.wanted: list[Cells] = []
+        self.leaders = Cells.join([])
+        self._chance = 1.0
+
+    def expected(self, chunk: Chunk) -> float:
+        """About the most cells of a chunk that can still be drawn."""
+        return min(self.draw.n, self._chance * math.prod(chunk.shape))
+
+    def enter(self, results: list[tuple[Found, Found]]) -> None:
+        n = self.draw.n
+        times = np.concatenate([self.leaders.time, *(early.time for _, (early, _) in results)])
+        if times.size > n:
+            self.draw = replace(self.draw, deadline=np.partition(times, n - 1)[n - 1])
+        leaders = [self.leaders[self.leaders.time <= self.draw.deadline]]
+        for (wanted, values), (early, early_values) in results:
+            self.wanted.append(replace(wanted, row=self.spool.add(values)))
+            keep = early.time <= self.draw.deadline
+            rows = self.spool.add([part[keep] for part in early_values])
+            leaders.append(replace(early[keep], row=rows))
+        self.leaders = Cells.join(leaders)
+        if self.leaders:
+            self._chance = min(1.0, self.draw.deadline * self.leaders.weight.max())
+
+
+def _scan_chunk(draw: _Draw, chunk: Chunk, *blocks: np.ndarray) -> tuple[Found, Found]:
+    """The chunk's wanted cells that are valid, and its earliest arrivals."""
     layers = blocks[:-1] if draw.biased else blocks
     valid = np.ones(chunk.shape, bool)
     for layer in layers:
@@ -106,8 +125,8 @@ def _scan_chunk(
         valid &= finite.all(axis=tuple(range(layer.ndim - 2))) if layer.ndim > 2 else finite
     places = chunk.local(chunk.cells)
     cells = chunk.cells[valid.ravel()[places]]
-    never = np.full(cells.size, np.inf)
-    parts = [Cells(cells, cells, never, never)]
+    never = np.broadcast_to(np.inf, cells.shape)
+    wanted, early = Cells(cells, cells, never, never), Cells.join([])
     if draw.n:
         weights = np.where(valid, _areas(chunk, draw.areas), 0)
         if not draw.biased:
@@ -117,9 +136,11 @@ def _scan_chunk(
                 f"Expected a bias raster of sampling effort, found {np.nanmin(blocks[-1]):g} in "
                 "it. Effort can't be negative: undo any logarithm or centring."
             )
-        parts.append(_earliest(draw, chunk, weights * blocks[-1] if draw.biased else weights))
-    found = Cells.join(parts)
-    return found, cells.size, take(layers, chunk.local(found.cell))
+        early = _earliest(draw, chunk, weights * blocks[-1] if draw.biased else weights)
+    return (wanted, take(layers, chunk.local(cells))), (
+        early,
+        take(layers, chunk.local(early.cell)),
+    )
 
 
 def _earliest(draw: _Draw, chunk: Chunk, weights: np.ndarray) -> Cells:

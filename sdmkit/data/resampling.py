@@ -1,6 +1,6 @@
 """Values of one grid on the cells of another.
 
-Each cell's coordinates are converted exactly. GDAL's warper interpolates them across the window
+Each cell's centre is converted exactly. GDAL's warper interpolates centres across the window
 it is given, which would make a map depend on its chunks.
 """
 
@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from sdmkit.data.grids import Grid, cell_index, project
+from sdmkit.data.grids import Grid, cell_index, project, transformer
 
 #: Reads rows and columns of the source, as (..., rows, columns).
 ReadWindow = Callable[[slice, slice], np.ndarray]
@@ -23,6 +23,8 @@ ReadWindow = Callable[[slice, slice], np.ndarray]
 PIECE = 2**21
 #: Most points along each side of a cell that stand for it.
 MOST_POINTS = 256
+#: In cells: the step over which a projection's local stretch is measured.
+NUDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,24 @@ class Resampler:
         for top, left in itertools.product(
             range(0, out.shape[-2], height), range(0, out.shape[-1], width)
         ):
-            piece = out[..., top : top + height, left : left + width]
-            at = _positions(self, rows.start + top, cols.start + left, *piece.shape[-2:])
-            if (values := self._resample(read, *at)) is not None:
-                piece[...] = values
+            piece = ..., slice(top, top + height), slice(left, left + width)
+            values = self._resample(read, *self._positions(rows, cols, piece))
+            if values is not None:
+                out[piece] = values
+
+    def _positions(self, rows: slice, cols: slice, piece: tuple) -> tuple[np.ndarray, np.ndarray]:
+        """Source rows and columns under a piece of a window, as (*points, rows, columns)."""
+        down, across = ((np.arange(n) + 0.5) / n - 0.5 for n in self.points)
+        down, across = down[:, None, None, None], across[None, :, None, None]
+        if transformer(self.target.wkt, self.source.wkt) is None:
+            row, col = np.r_[rows][piece[1], None], np.r_[cols][piece[2]]
+            return self.source.position(self.target.x(col + across), self.target.y(row + down))
+        frame = _converted(self, (rows.start, rows.stop), (cols.start, cols.stop))[piece]
+        if self.points == (1, 1):
+            return self.source.position(*frame[0, :, None, None])
+        with np.errstate(invalid="ignore"):
+            x, y = (frame[0, i] + down * frame[1, i] + across * frame[2, i] for i in (0, 1))
+        return self.source.position(x, y)
 
     def _resample(self, read: ReadWindow, rows: np.ndarray, cols: np.ndarray) -> np.ndarray | None:
         row, col = cell_index(rows, self.source.height), cell_index(cols, self.source.width)
@@ -66,17 +82,14 @@ class Resampler:
         across = _span(col, inside, margin, self.source.width)
         window = read(down, across)
         nearest = np.where(inside, _at(window, row - down.start, col - across.start), np.nan)
-        if self.method == "nearest":
-            return nearest
         if self.method == "bilinear":
             rows = np.where(row >= 0, rows - down.start, 0)
             cols = np.where(col >= 0, cols - across.start, 0)
-            return np.where(np.isnan(nearest), np.nan, _bilinear(window, rows, cols))
-        *lead, height, width = nearest.shape
-        tall, wide = self.points
-        by_cell = nearest.reshape(*lead, height // tall, tall, width // wide, wide).swapaxes(-3, -2)
-        by_cell = by_cell.reshape(*by_cell.shape[:-2], -1)
-        return _mode(by_cell) if self.method == "mode" else _mean(by_cell)
+            nearest = np.where(np.isnan(nearest), np.nan, _bilinear(window, rows, cols))
+        by_point = nearest.reshape(*window.shape[:-2], -1, *nearest.shape[-2:])
+        if self.points == (1, 1):
+            return by_point[..., 0, :, :]
+        return _mode(np.moveaxis(by_point, -3, -1)) if self.method == "mode" else _mean(by_point)
 
 
 @lru_cache(maxsize=64)
@@ -84,19 +97,13 @@ def cell_ratio(source: Grid, target: Grid) -> tuple[float, float]:
     """How many source cells a typical target cell spans, down and across."""
     rows, cols = np.meshgrid(*(np.linspace(0, n - 1, 15) for n in (target.height, target.width)))
 
-    def position(down: float, across: float) -> np.ndarray:
-        x, y = project(target.x(cols + across), target.y(rows + down), target.wkt, source.wkt)
-        return np.array([y / source.dy, x / source.dx])
-
-    with np.errstate(invalid="ignore"):
-        spans = np.array(
-            [np.hypot(*(position(*to) - position(0, 0))) for to in ((0.1, 0), (0, 0.1))]
-        )
+    steps = _frame(source, target, rows, cols)[1:]
+    spans = np.hypot(steps[:, 0] / source.dx, steps[:, 1] / source.dy)
     known = np.isfinite(spans).all(axis=0)
     covered = known & (locate_centres(source, target, rows, cols) >= 0)
     if not known.any():
         return 1.0, 1.0
-    down, across = 10 * np.median(spans[:, covered if covered.any() else known], axis=1)
+    down, across = np.median(spans[:, covered if covered.any() else known], axis=1)
     return float(down), float(across)
 
 
@@ -105,17 +112,31 @@ def locate_centres(source: Grid, target: Grid, rows: np.ndarray, cols: np.ndarra
     return source.cells(*project(target.x(cols), target.y(rows), target.wkt, source.wkt))
 
 
+def _frame(source: Grid, target: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The source's x and y at target cells' centres, and their change per row and per column."""
+    frame = np.array(
+        [
+            project(target.x(cols + across), target.y(rows + down), target.wkt, source.wkt)
+            for down, across in ((0, 0), (NUDGE, 0), (0, NUDGE))
+        ]
+    )
+    with np.errstate(invalid="ignore"):
+        frame[1:] -= frame[0]
+        if source.in_degrees:
+            frame[1:, 0] -= 360 * np.round(frame[1:, 0] / 360)
+    frame[1:] /= NUDGE
+    return frame
+
+
 # The layers of a chunk are read one after another, and converting coordinates is the slow part.
 @lru_cache(maxsize=4)
-def _positions(
-    resampler: Resampler, top: int, left: int, height: int, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    target, (tall, wide) = resampler.target, resampler.points
-    y = target.y((np.arange(top * tall, (top + height) * tall) + 0.5) / tall - 0.5)
-    x = target.x((np.arange(left * wide, (left + width) * wide) + 0.5) / wide - 0.5)
-    return resampler.source.position(
-        *project(x[None], y[:, None], target.wkt, resampler.source.wkt)
-    )
+def _converted(resampler: Resampler, rows: tuple[int, int], cols: tuple[int, int]) -> np.ndarray:
+    """A window's `_frame`, or just the first part of it where a cell is a single point."""
+    source, target = resampler.source, resampler.target
+    row, col = np.mgrid[slice(*rows), slice(*cols)]
+    if resampler.points != (1, 1):
+        return _frame(source, target, row, col)
+    return np.array([project(target.x(col), target.y(row), target.wkt, source.wkt)])
 
 
 def _span(index: np.ndarray, inside: np.ndarray, margin: int, size: int) -> slice:
@@ -144,7 +165,7 @@ def _bilinear(window: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndar
 
 def _mean(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=-1, dtype=np.float64) / (~np.isnan(values)).sum(axis=-1)
+        return np.nansum(values, axis=-3, dtype=np.float64) / (~np.isnan(values)).sum(axis=-3)
 
 
 def _mode(values: np.ndarray) -> np.ndarray:

@@ -91,22 +91,21 @@ def sample_sites(
     with spool_for(cube, path, overwrite) as spool:
         wanted = _distinct(located.recorded, plan.cells)
         seed = int(rng.integers(2**63))
-        read = partial(
-            scan, cube, grid, wanted, spool, seed=seed, bias=plan.bias, progress=progress
-        )
+        read = partial(scan, cube, grid, wanted, spool, seed, plan.bias, progress)
         # "auto" can only choose once it is known which records have covariates.
         most = plan.size(located.count(located.recorded)[0])
         most = max(most, RANDOM_BACKGROUND) if most and plan.adapts else most
-        valid, drawn = read(n=most)
-        usable, dropped = located.sift(valid.cell, cube)
+        sites, drawn = read(most)
+        usable, dropped = located.sift(sites.cell, cube)
         counts, species = located.count(usable)
         if (n := plan.size(counts)) > most:
-            valid, drawn = read(n=n)
+            sites, drawn = read(n)
+        del located, wanted, read  # the covariates need the room
         drawn = with_replacement(drawn, n, rng) if plan.bias is not None and drawn else drawn[:n]
-        words = plan.describe(counts, valid.cell, len(drawn), n)
-        sites = Cells.join([valid, drawn])
+        words = plan.describe(counts, sites.cell, len(drawn), n)
+        sites = Cells.join([sites, drawn])
         sites = sites[np.argsort(sites.cell, kind="stable")]
-        values = as_table(spool.take(sites.row)) if path is None else spool.store(sites.row, path)
+        values = as_table(spool.drain(sites.row)) if path is None else spool.store(sites.row, path)
     account.warn_of_lost_species(dropped, species)
     rows, cols = np.divmod(sites.cell, grid.width)
     return Sites(

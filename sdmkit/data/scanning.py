@@ -22,7 +22,7 @@ from sdmkit.data.grids import Grid
 from sdmkit.data.views import plain_views
 
 #: The most that the tasks run together may return, in bytes.
-BATCH_BYTES = 2**28
+BATCH_BYTES = 2**26
 #: Reading one cell of a file costs as much as decoding this many in a chunk.
 CELL_COST = 2**14
 #: Cells that a task reads one by one. Each may leave a block in GDAL's cache until it ends.
@@ -110,11 +110,13 @@ class Scanner:
             )
         return kept
 
-    def batches(self, chunks: list[Chunk], more: int = 0) -> Iterator[list[Chunk]]:
+    def batches(
+        self, chunks: list[Chunk], more: Callable[[Chunk], float] = lambda chunk: 0
+    ) -> Iterator[list[Chunk]]:
         """Split chunks so that their cells, and ``more`` from each, fit in `BATCH_BYTES`."""
-        start = cells = 0
+        start, cells = 0, 0.0
         for stop, chunk in enumerate(chunks, 1):
-            cells += min(chunk.cells.size + more, math.prod(chunk.shape))
+            cells += chunk.cells.size + more(chunk)
             if cells * self.cell_bytes >= BATCH_BYTES or stop == len(chunks):
                 yield chunks[start:stop]
                 start, cells = stop, 0

@@ -39,14 +39,15 @@ class Spool:
         self.rows += len(values[0])
         return np.arange(self.rows - len(values[0]), self.rows)
 
-    def take(self, rows: np.ndarray) -> xr.Dataset:
-        """Some rows, along ``site``."""
-        return along_sites(self.cube, [self._column(i)[rows] for i in range(len(self._types))])
+    def drain(self, rows: np.ndarray) -> xr.Dataset:
+        """Rows from memory, along ``site``. Each variable's buffer is freed as it is copied."""
+        columns = [np.frombuffer(self._buffers.pop(0).getbuffer(), t)[rows] for t in self._types]
+        return along_sites(self.cube, columns)
 
-    def _column(self, i: int) -> np.ndarray:
-        if self.folder is None:
-            return np.frombuffer(self._buffers[i].getbuffer(), self._types[i])
-        return np.memmap(self.folder / str(i), self._types[i], "r")
+    def _load(self, rows: np.ndarray, folder: Path) -> xr.Dataset:
+        # Mapping the files afresh each time keeps their pages out of this process's memory.
+        columns = [np.memmap(folder / str(i), t, "r")[rows] for i, t in enumerate(self._types)]
+        return along_sites(self.cube, columns)
 
     def store(self, rows: np.ndarray, path: Path) -> xr.Dataset:
         """Write rows as Zarr and open them lazily. The path holds a whole store or the old one."""
@@ -54,7 +55,7 @@ class Spool:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             draft = Path(scratch, "new")
             for start in range(0, rows.size, 8 * size):
-                part = self.take(rows[start : start + 8 * size])
+                part = self._load(rows[start : start + 8 * size], Path(scratch).parent)
                 part = part.assign_attrs({MARK: list(part.data_vars)})
                 if start:
                     part.drop_vars(part.coords).to_zarr(
