@@ -1,4 +1,6 @@
 from .analysis.metrics import evaluate as evaluate
+from .analysis.richness import range_sizes as range_sizes
+from .analysis.richness import richness as richness
 from .binarize import SSE as SSE
 from .binarize import ConformalThreshold as ConformalThreshold
 from .binarize import FixedThreshold as FixedThreshold
@@ -10,6 +12,7 @@ from .binarize import TopK as TopK
 from .binarize import compare_binarizers as compare_binarizers
 from .binarize import score_presence as score_presence
 from .data import catalog as catalog
+from .data.areas import cell_areas as cell_areas
 from .data.covariates import open_covariates as open_covariates
 from .data.extraction import extract as extract
 from .data.occurrences import read_occurrences as read_occurrences

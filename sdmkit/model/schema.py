@@ -106,6 +106,10 @@ class Schema:
         return {name: covariate.dims for name, covariate in self.covariates.items()}
 
     @property
+    def categorical(self) -> list[Hashable]:
+        return [name for name, each in self.covariates.items() if isinstance(each, Categorical)]
+
+    @property
     def width(self) -> int:
         """The number of encoded inputs."""
         return sum(covariate.width for covariate in self.covariates.values())

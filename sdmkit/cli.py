@@ -1,0 +1,231 @@
+"""The ``sdmkit`` command: the main job for a shell or a batch queue."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sdmkit as sdm
+
+SCALES = ["cloglog", "logistic", "raw", "link"]
+NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
+
+
+class _OneLineErrors(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(context)
+            except (ValueError, OSError, MemoryError) as error:
+                if context.params["traceback"]:
+                    raise
+                raise click.ClickException(" ".join(str(error).split())) from None
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+@click.group(cls=_OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--traceback", is_flag=True, help="Show an error's full traceback.")
+@click.version_option(sdm.__version__)
+def main(traceback: bool) -> None:
+    """Species distribution models from presence records and rasters."""
+
+
+def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("covariates", nargs=-1, required=True),
+        click.option("--like", metavar="RASTER", help="Align the layers to this raster's grid."),
+        click.option("--region", metavar="FILE", help="Crop and mask to these polygons."),
+        click.option("--raster-crs", metavar="CRS", help="The CRS of layers that declare none."),
+        click.option("--device", default="auto", show_default=True, help="cpu, cuda or mps."),
+        click.option("--memory", metavar="SIZE", help="A memory budget per process, such as 2GB."),
+        click.option("--overwrite", is_flag=True, help="Replace an existing output."),
+        click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _open_cube(given: dict[str, Any], categorical: list[Any]) -> Any:
+    return sdm.open_covariates(
+        list(given["covariates"]),
+        categorical=categorical,
+        like=given["like"],
+        region=given["region"],
+        crs=given["raster_crs"],
+    )
+
+
+@main.command()
+@click.argument("records")
+@click.option("-o", "--out", type=Path, required=True, help="The model file to write.")
+@click.option("-c", "--categorical", multiple=True, metavar="LAYER", help="Repeat for each.")
+@click.option(
+    "--background",
+    default="auto",
+    show_default=True,
+    metavar="KIND|FILE",
+    help="auto, target-group, random, or a file of background points.",
+)
+@click.option("--bias", metavar="RASTER", help="Draw the background by this sampling effort.")
+@click.option("--n-background", type=int, help="The number of background cells to draw.")
+@click.option("--species-column", metavar="NAME", help="Where it is not recognised.")
+@click.option("--x-column", metavar="NAME", help="Where it is not recognised.")
+@click.option("--y-column", metavar="NAME", help="Where it is not recognised.")
+@click.option("--crs", help="The CRS of the records, such as EPSG:4326.")
+@click.option("--years", nargs=2, type=int, metavar="FIRST LAST", help="Keep these years only.")
+@click.option("--max-uncertainty", type=float, metavar="METRES", help="Drop vaguer records.")
+@click.option("--surveys", metavar="FILE", help="Presence-absence surveys to join the fit.")
+@click.option("--richness", type=float, help="Known mean number of these species in a cell.")
+@click.option("--paper", is_flag=True, help="Use the published recipe.")
+@click.option("--checkpoint", type=Path, help="Save the run here, and resume from it.")
+@click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+@_shared_options
+def fit(out: Path, **given: Any) -> None:
+    """Fit DeepMaxent to the presence RECORDS on the rasters COVARIATES.
+
+    RECORDS is a table, a GBIF download or a file of points. COVARIATES are files, folders or globs.
+
+    \b
+    Example:
+      sdmkit fit gbif.zip climate/ soil.tif -c soil -o model.sdm
+    """
+    if out.exists() and not given["overwrite"]:
+        raise FileExistsError(f"{out} exists. Pass --overwrite to replace it.")
+    cube = _open_cube(given, list(given["categorical"]))
+    records = sdm.read_occurrences(
+        given["records"],
+        species=given["species_column"],
+        x=given["x_column"],
+        y=given["y_column"],
+        crs=given["crs"],
+        years=given["years"],
+        max_uncertainty=given["max_uncertainty"],
+    )
+    surveys = given["surveys"] and sdm.read_surveys(given["surveys"], crs=given["crs"])
+    settings = {"random_state": given["seed"], "progress": not given["quiet"]}
+    sites = sdm.sample_sites(
+        records, cube, background=_background(given), n_background=given["n_background"], **settings
+    )
+    if not given["quiet"]:
+        click.echo(sites)
+    estimator = sdm.DeepMaxent.paper if given["paper"] else sdm.DeepMaxent
+    model = estimator(device=given["device"], memory=given["memory"], **settings)
+    anchors = () if surveys is None else (cube, surveys)
+    model.fit(sites, surveys=anchors or None, checkpoint=given["checkpoint"])
+    if given["richness"] is not None:
+        model.calibrate(*anchors, richness=given["richness"])
+    model.save(out)
+    if not given["quiet"]:
+        click.echo(f"Wrote {out}")
+
+
+def _background(given: dict[str, Any]) -> Any:
+    background = given["background"]
+    if given["bias"]:
+        if background != "auto":
+            raise click.UsageError("Give --background or --bias, not both.")
+        return sdm.open_covariates(given["bias"], crs=given["raster_crs"])
+    if background in NAMED_BACKGROUNDS:
+        return background
+    if not Path(background).exists():
+        kinds = ", ".join(NAMED_BACKGROUNDS)
+        raise ValueError(f"Expected --background to be {kinds} or a file; found {background!r}.")
+    return sdm.read_occurrences(background, crs=given["crs"])
+
+
+@main.command()
+@click.argument("model_file", metavar="MODEL")
+@click.option("-o", "--out", type=Path, required=True, help="Ends in .tif, .zarr or .nc.")
+@click.option(
+    "--output",
+    type=click.Choice([*SCALES, "probability", "presence", "richness", "spread"]),
+    help="What to map.  [default: cloglog, or presence with --binarize]",
+)
+@click.option(
+    "--binarize",
+    type=click.Choice(["maxexp", "sse", "threshold"]),
+    help="How presence and richness follow from probability.  [default: maxexp]",
+)
+@click.option("--score", default="f1", show_default=True, help="For MaxExp: f2, jaccard, tss...")
+@click.option("--threshold", default=0.5, show_default=True, help="For --binarize threshold.")
+@click.option("-s", "--species", multiple=True, metavar="NAME", help="Repeat for each to map.")
+@click.option("--rename", multiple=True, nargs=2, metavar="LAYER NAME", help="To a model's name.")
+@click.option("--per-species", is_flag=True, help="Make OUT a folder of GeoTIFFs.")
+@click.option("--clamp/--no-clamp", default=True, help="Hold layers within their training range.")
+@click.option("--check-units/--no-check-units", default=True, help="Stop on other units.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this dask cluster.")
+@_shared_options
+def predict(model_file: str, out: Path, **given: Any) -> None:
+    """Map the species of MODEL on the rasters COVARIATES.
+
+    Run the same command again to resume a run that was killed.
+
+    \b
+    Examples:
+      sdmkit predict model.sdm climate/ soil.tif -o suitability.tif
+      sdmkit predict model.sdm future/ soil.tif --binarize maxexp -o ranges.zarr
+    """
+    model = sdm.load_model(model_file, device=given["device"])
+    layer_of = {name: layer for layer, name in given["rename"]}
+    with ExitStack() as stack:
+        if given["scheduler"]:
+            from distributed import Client
+
+            stack.enter_context(Client(given["scheduler"]))
+        cube = _open_cube(given, [layer_of.get(name, name) for name in model.schema_.categorical])
+        sdm.write(
+            _result(model, cube, given),
+            out,
+            overwrite=given["overwrite"],
+            per_species=given["per_species"],
+            progress=not given["quiet"],
+        )
+    if not given["quiet"]:
+        click.echo(f"Wrote {out}")
+
+
+def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
+    output = given["output"] or ("presence" if given["binarize"] else "cloglog")
+    if given["binarize"] and output not in ("presence", "richness"):
+        raise click.UsageError(f"--binarize gives presence or richness, not {output}.")
+    species = list(given["species"]) or None
+    options = {name: given[name] for name in ("clamp", "check_units", "memory")}
+    options["rename"] = dict(given["rename"])
+    if output in SCALES:
+        return model.predict(cube, output, species=species, **options)
+    if output == "spread":
+        return model.predict_spread(cube, species=species, **options)
+    probability = model.predict_proba(cube, species=species, **options)
+    if output == "probability":
+        return probability
+    if given["binarize"] == "threshold":
+        presence = sdm.FixedThreshold(given["threshold"]).transform(probability)
+    else:
+        # An assemblage is chosen among all species, so a species' map never depends on --species.
+        binarizer = sdm.SSE() if given["binarize"] == "sse" else sdm.MaxExp(given["score"])
+        presence = binarizer.transform(model.predict_proba(cube, **options))
+        presence = presence.sel(species=species) if species else presence
+    return presence if output == "presence" else sdm.richness(presence)
+
+
+@main.command()
+@click.argument("folder", type=Path, default="sdmkit-demo")
+@click.option("--overwrite", is_flag=True, help="Replace files of the same names in FOLDER.")
+def demo(folder: Path, overwrite: bool) -> None:
+    """Run the whole job on a simulated landscape, without a network.
+
+    It leaves the inputs, a model, maps, a picture and a report in FOLDER (sdmkit-demo).
+    """
+    from sdmkit.demo import run_demo
+
+    run_demo(folder, overwrite, click.echo)
