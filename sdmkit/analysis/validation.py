@@ -1,0 +1,178 @@
+"""Cross-validation on presence-only sites."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from tqdm.auto import tqdm
+
+from sdmkit.analysis.folds import SpatialBlockCV, Split, as_splits
+from sdmkit.analysis.measures import DISCRIMINATION, Sample, Undefined
+from sdmkit.analysis.metrics import Metrics, count_records, resolve_metrics, samples, score_samples
+from sdmkit.analysis.models import (
+    predict_matrix,
+    require_sites,
+    some_rows,
+    species_blocks,
+    take_rows,
+)
+from sdmkit.data.sites import Sites
+
+#: Training sites that stand for the background when a threshold is chosen.
+THRESHOLD_SITES = 20_000
+
+
+def cross_validate(
+    model: Any,
+    sites: Sites,
+    cv: Any = None,
+    metrics: Metrics = None,
+    *,
+    threshold: str | float = "max-tss",
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Fit a fresh copy of ``model`` on each fold's training sites, and score it on the rest.
+
+    A test site with a record of a species is a presence, and every other one stands in for an
+    absence. Scaling, categories and thresholds all come from the training sites alone.
+
+    Parameters
+    ----------
+    model
+        Any of our estimators, fitted or not. It is left as it is.
+    sites
+        From :func:`sample_sites` or ``Sites.from_table``.
+    cv
+        A :class:`SpatialBlockCV`, by default the paper's ten folds; a number of spatial folds;
+        a scikit-learn splitter; a fold label for each site; or (train, test) pairs of positions.
+    metrics
+        Any of ``"auc"``, ``"pearson"``, ``"tss"``, ``"omission"`` and ``"boyce"``; by default all.
+    threshold
+        For TSS and omission: ``"max-tss"`` on the training sites, or the share of training
+        presences to omit, such as 0.1 for the usual tenth percentile.
+    progress
+        Whether a long run shows a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per ``fold`` and ``species``, with the columns of :func:`evaluate`, on the cloglog
+        scale. ``records`` counts each species' records in all of ``sites``.
+    """
+    require_sites(sites, "cross_validate")
+    names = resolve_metrics(metrics, DISCRIMINATION)
+    if threshold != "max-tss" and not (isinstance(threshold, Real) and 0 <= threshold < 1):
+        raise ValueError(
+            f"Expected threshold='max-tss' or a share from 0 to below 1, found {threshold!r}."
+        )
+    splits = as_splits(cv, sites)
+    tables = []
+    for fold, split in enumerate(progress_bar(splits, "Folds", progress)):
+        try:
+            table = _score_fold(model, sites, split, names, threshold)
+        except ValueError as error:
+            raise ValueError(f"In fold {fold}: {error}") from error
+        table.insert(1, "records", count_records(sites).to_numpy())
+        table.insert(0, "fold", fold)
+        tables.append(table)
+    scores = pd.concat(tables, ignore_index=True)
+    scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": _fingerprint(splits)}
+    if "threshold" in scores:
+        scores.attrs["threshold"] = threshold
+    return scores
+
+
+def progress_bar(items: Any, label: str, shown: bool) -> Any:
+    return tqdm(items, label, disable=not shown, delay=1, leave=False)
+
+
+def fit_copy(model: Any, sites: Sites) -> Any:
+    """A quiet copy of ``model``, fitted to the end."""
+    fresh = clone(model)
+    if "progress" in fresh.get_params():
+        fresh.set_params(progress=False)
+    fresh.fit(sites)
+    # In a notebook an interrupted fit returns, half trained. Its scores must not count.
+    if getattr(fresh, "interrupted_", False):
+        raise KeyboardInterrupt
+    return fresh
+
+
+def record_samples(
+    model: Any, sites: Sites, species: pd.Index, limits: Any = None, most: int | None = None
+) -> Iterator[Sample]:
+    """Each species' predictions at its records, and at the other sites or ``most`` of them."""
+    background = some_rows(len(sites), most or len(sites), np.random.default_rng(0))
+    counts = sites.counts.tocsc()[:, sites.species.get_indexer(species)]
+    whole = take_rows(sites.covariates, background) if len(background) == len(sites) else None
+    for block in species_blocks(len(species), len(background) * (1 if whole is not None else 8)):
+        present = counts[:, block] > 0
+        rows = background if whole is not None else np.union1d(background, present.indices)
+        covariates = take_rows(sites.covariates, rows) if whole is None else whole
+        values = predict_matrix(model, covariates, "cloglog", species=species[block])
+        answers = present[rows].astype(np.float32).toarray()
+        # Rows that are here for another species' record are no fair sample of the background.
+        answers[(answers == 0) & ~np.isin(rows, background)[:, None]] = np.nan
+        yield from samples(values, answers, None if limits is None else limits[block])
+
+
+def describe_folds(cv: Any, n_folds: int) -> str:
+    """The folds in words, for a methods section."""
+    if cv is None or isinstance(cv, int | np.integer):
+        cv = SpatialBlockCV()
+    if not isinstance(cv, SpatialBlockCV):
+        return f"{n_folds} folds " + (f"from {cv!r}" if hasattr(cv, "split") else "as given")
+    size = "" if cv.block_km is None else f" of {cv.block_km:g} km"
+    pattern = "in a checkerboard" if cv.pattern == "checkerboard" else "balanced by presences"
+    buffer = f", with a buffer of {cv.buffer_km:g} km" if cv.buffer_km else ""
+    return f"{n_folds} folds of spatial blocks{size}, {pattern}{buffer}"
+
+
+def _score_fold(
+    model: Any, sites: Sites, split: Split, metrics: Sequence[str], rule: str | float
+) -> pd.DataFrame:
+    train, test = map(sites.take, split)
+    known = np.flatnonzero(train.counts.sum(axis=0))
+    species = sites.species[known]
+    train = replace(train, counts=train.counts[:, known], species=species)
+    fitted = fit_copy(model, train)
+    limits = None
+    if {"tss", "omission"} & set(metrics):
+        trained = record_samples(fitted, train, species, most=THRESHOLD_SITES)
+        limits = np.array([_threshold(sample, rule) for sample in trained])
+    table = score_samples(
+        record_samples(fitted, test, species, limits), species, metrics, "cloglog"
+    )
+    table = table.set_axis(known).reindex(range(len(sites.species)))
+    presences = (test.counts > 0).sum(axis=0)
+    return table.assign(
+        species=np.asarray(sites.species),
+        presences=presences,
+        absences=len(test) - presences,
+        reason=table["reason"].fillna(f"{', '.join(metrics)}: no training record"),
+    )
+
+
+def _threshold(sample: Sample, rule: str | float) -> float:
+    try:
+        if isinstance(rule, str):
+            return sample.threshold
+        sample.require(absences=False)
+        return sample.present[int(rule * sample.n_present + 1e-9)]
+    except Undefined:
+        return np.nan
+
+
+def _fingerprint(splits: list[Split]) -> str:
+    digest = hashlib.sha256()
+    for split in splits:
+        for rows in split:
+            digest.update(np.append(np.sort(rows), -1).astype(np.int64))
+    return digest.hexdigest()[:16]
