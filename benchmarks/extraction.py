@@ -1,11 +1,12 @@
 """Covariates at a million points from 19 GeoTIFFs, beside terra::extract; then sampling at scale.
 
 Both tools start from file names and a matrix of coordinates, with their packages loaded.
-Usage: python benchmarks/extraction.py [--quick] [--rscript PATH]
+Usage: python benchmarks/extraction.py [--quick] [--rscript "micromamba run -p .conda Rscript"]
 """
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def beside_terra(folder, points, repeats, rscript):
         ours = min(ours, time.perf_counter() - start)
     points.tofile(folder / "points.bin")
     (folder / "terra.R").write_text(TERRA)
-    command = [rscript, folder / "terra.R", folder, str(len(points)), str(repeats)]
+    command = [*rscript, folder / "terra.R", folder, str(len(points)), str(repeats)]
     theirs = float(subprocess.check_output(command, text=True).split()[-1])
     np.testing.assert_array_equal(values, np.fromfile(folder / "terra.bin").reshape(LAYERS, -1).T)
     return ours, theirs
@@ -97,10 +98,10 @@ def sampling(folder, n_records, n_species):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small inputs, to check the script")
-    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has terra")
+    parser.add_argument("--rscript", default="Rscript", type=shlex.split, help="R with terra")
     args = parser.parse_args()
-    if not shutil.which(args.rscript):
-        sys.exit(f"{args.rscript} was not found: activate the R environment, or pass --rscript.")
+    if not shutil.which(args.rscript[0]):
+        sys.exit(f"{args.rscript[0]} was not found: activate the R environment, or pass --rscript.")
     n, sides, repeats = (20_000, (100, 200), 1) if args.quick else (1_000_000, (1000, 3000), 3)
     print(f"{n:,} points, {LAYERS} layers, {os.cpu_count()} cores, best of {repeats}\n")
     print("| cells | files | sdmkit, s | terra, s | ratio |\n| --- | --- | --- | --- | --- |")

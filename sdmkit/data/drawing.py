@@ -9,19 +9,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
-import pyproj
 import xarray as xr
 from tqdm.auto import tqdm
 
+from sdmkit.data.areas import areas_in, has_areas
 from sdmkit.data.grids import Grid
 from sdmkit.data.scanning import Chunk, Scanner, take
 from sdmkit.data.site_store import Spool
-
-#: Cells along each side of the lattice on which a projection's distortion is measured.
-LATTICE = 64
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,6 @@ class _Draw:
     n: int
     seed: int
     biased: bool
-    areas: np.ndarray | None
     #: Cells that arrive later than this are already beaten.
     deadline: float = np.inf
 
@@ -77,7 +73,7 @@ def scan(
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
     scanner = Scanner((layer.variable for layer in layers), grid)
     chunks = scanner.chunks(cells, everywhere=n > 0)
-    race = _Race(_Draw(n, seed, bias is not None, _projected_areas(grid) if n else None), spool)
+    race = _Race(_Draw(n, seed, bias is not None), spool)
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
     with bar:
         for batch in scanner.batches(chunks, race.expected):
@@ -128,7 +124,7 @@ def _scan_chunk(draw: _Draw, chunk: Chunk, *blocks: np.ndarray) -> tuple[Found, 
     never = np.broadcast_to(np.inf, cells.shape)
     wanted, early = Cells(cells, cells, never, never), Cells.join([])
     if draw.n:
-        weights = np.where(valid, _areas(chunk, draw.areas), 0)
+        weights = np.where(valid, _areas(chunk), 0)
         if not draw.biased:
             weights.ravel()[places] = 0
         elif (blocks[-1][valid] < 0).any():
@@ -163,30 +159,9 @@ def _uniform(cells: np.ndarray, seed: int) -> np.ndarray:
     return ((bits >> np.uint64(11)).view(np.int64) + 1) * 2.0**-53
 
 
-def _areas(chunk: Chunk, lattice: np.ndarray | None) -> np.ndarray:
-    """The relative areas of a chunk's cells, in a shape that broadcasts to it."""
-    grid, (rows, cols) = chunk.grid, np.ogrid[chunk.rows, chunk.cols]
-    if lattice is not None:
-        return lattice[rows[:, 0] * LATTICE // grid.height][:, cols[0] * LATTICE // grid.width]
-    if not grid.in_degrees:
-        return np.ones(())
-    top, bottom = (np.radians(grid.y(rows + side).clip(-90, 90)) for side in (-0.5, 0.5))
-    return np.sin(top) - np.sin(bottom)
-
-
-@lru_cache(maxsize=8)
-def _projected_areas(grid: Grid) -> np.ndarray | None:
-    """Ground area for each unit of map area, where it varies by over 2%, as in Mercator's."""
-    if grid.crs is None or not grid.crs.is_projected:
-        return None
-    steps = (np.arange(LATTICE) + 0.5) / LATTICE
-    x, y = np.meshgrid(grid.x(steps * grid.width - 0.5), grid.y(steps * grid.height - 0.5))
-    projection = pyproj.Proj(grid.crs)
-    scale = np.asarray(projection.get_factors(*projection(x, y, inverse=True)).areal_scale)
-    known = np.isfinite(scale) & (scale > 0)
-    if not known.any() or scale[known].max() < 1.02 * scale[known].min():
-        return None
-    return 1 / np.where(known, scale, np.median(scale[known]))
+def _areas(chunk: Chunk) -> np.ndarray | float:
+    grid = chunk.grid
+    return areas_in(grid, np.r_[chunk.rows], np.r_[chunk.cols]) if has_areas(grid) else 1.0
 
 
 def with_replacement(drawn: Cells, n: int, rng: np.random.Generator) -> Cells:

@@ -93,7 +93,9 @@ def gdal_layers(source: Source) -> list[Layer]:
         )
         alpha = [masked and kind == ColorInterp.alpha for kind in dataset.colorinterp]
         bands = [i for i in range(dataset.count) if not alpha[i]]
-        names = band_names(source.stem, [dataset.descriptions[i] for i in bands])
+        # Other software leaves stale names on a lone band, so there the file's name counts.
+        stem = "sdmkit_labels" in dataset.tags() and len(bands) == 1 and dataset.descriptions[0]
+        names = band_names(stem or source.stem, [dataset.descriptions[i] for i in bands])
         return [
             Layer(
                 name,

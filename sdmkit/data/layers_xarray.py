@@ -17,7 +17,7 @@ from sdmkit.data.layers import Layer, Read, Window
 from sdmkit.data.layers_gdal import band_names
 from sdmkit.data.lifting import list_names
 from sdmkit.data.nodata import HUGE, Coding
-from sdmkit.data.sources import Source, file_stamp
+from sdmkit.data.sources import Source, file_stamp, natural_key
 
 AXIS_NAMES = {
     "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),
@@ -71,6 +71,8 @@ def file_layers(source: Source) -> list[Layer]:
             axis = xr.Dataset(coords={name: dataset[name].variable})
             dataset = dataset.assign_coords({name: xr.decode_cf(axis)[name].variable})
     layers = array_layers(dataset, str(source), source.token())
+    if source.kind == "zarr":  # which lists its arrays in any order
+        layers.sort(key=lambda layer: natural_key(str(layer.name)))
     dataset.close()  # a read opens it again
     if [layer.name for layer in layers] == ["Band1"]:  # GDAL's name for a nameless variable
         layers[0].name = source.stem

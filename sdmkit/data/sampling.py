@@ -100,6 +100,7 @@ def sample_sites(
         counts, species = located.count(usable)
         if (n := plan.size(counts)) > most:
             sites, drawn = read(n)
+        unread = located.unread
         del located, wanted, read  # the covariates need the room
         drawn = with_replacement(drawn, n, rng) if plan.bias is not None and drawn else drawn[:n]
         words = plan.describe(counts, sites.cell, len(drawn), n)
@@ -114,7 +115,7 @@ def sample_sites(
         species=species,
         coords=pd.DataFrame({"x": grid.x(cols), "y": grid.y(rows)}),
         crs=grid.crs,
-        dropped=account.dropped_table(dropped),
+        dropped=account.dropped_table(unread + dropped),
         background=words,
     )
 
@@ -189,7 +190,7 @@ class _Records:
             warnings.warn(
                 f"Only {kept.sum():,} of {placed:,} records are used ({reasons}).", stacklevel=3
             )
-        return self.recorded[usable], self.unread + dropped
+        return self.recorded[usable], dropped
 
     def _explain(self, cube: xr.Dataset, missing: np.ndarray, kept: np.ndarray) -> None:
         """Raise if the records were swapped into the sea, or if none has covariates."""
@@ -249,6 +250,7 @@ class _Background:
             is_raster = source.is_raster
         if is_raster:
             bias = open_covariates({"bias": background}, like=grid)
+            bias = bias.squeeze(["species"] if bias.sizes.get("species") == 1 else [])
             if list(bias.data_vars) != ["bias"] or bias["bias"].ndim != 2:
                 raise ValueError("Expected a bias raster of one layer, found several. Select one.")
             return cls("bias", n, bias=bias["bias"])

@@ -250,3 +250,13 @@ def test_a_dataset_that_xarray_opened_without_dask_stays_on_disk(raster, ramp, t
     with xr.open_dataset(tmp_path / "a.nc") as opened:
         assert_array_equal(sdm.open_covariates(opened).a, ramp(4, 4))
         assert not opened.a.variable._in_memory
+
+
+@pytest.mark.parametrize("suffix", ["zarr", "nc", "tif"])
+@pytest.mark.parametrize("n_layers", [1, 12])
+def test_a_written_cube_opens_as_it_was(raster, ramp, tmp_path, suffix, n_layers):
+    paths = [raster(f"bio{i}.tif", ramp(4, 4) + i, nodata=13, **UTM) for i in range(n_layers)]
+    cube = sdm.open_covariates(paths, categorical=["bio0"])
+    again = sdm.open_covariates(sdm.write(cube, tmp_path / f"cube.{suffix}", progress=False))
+    assert list(again) == list(cube) and again.bio0.attrs["categorical"] == 1
+    xr.testing.assert_equal(again, cube)

@@ -36,7 +36,7 @@ def test_every_record_is_used_or_accounted_for(island, records):
     )
     given.attrs["dropped"] = [("unread", "absent", 3)]
     before = given.copy()
-    with pytest.warns(UserWarning, match="'unread', 'lost'"):
+    with pytest.warns(UserWarning, match="left of 'lost'"):
         sites = sdm.sample_sites(given, island, background="target-group")
     assert list(sites.species) == ["a", "b"] and sites.crs.to_epsg() == 4326
     assert sites.counts.toarray().tolist() == [[1, 2], [0, 1], [1, 0]]
