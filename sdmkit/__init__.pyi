@@ -27,3 +27,18 @@ from .model.estimator import DeepMaxent as DeepMaxent
 from .model.storage import load_model as load_model
 
 __version__: str
+from . import r as r
+from .analysis.change import range_change as range_change
+from .analysis.collinearity import collinearity as collinearity
+from .analysis.comparison import compare as compare
+from .analysis.comparison import tune as tune
+from .analysis.extrapolation import mess as mess
+from .analysis.folds import SpatialBlockCV as SpatialBlockCV
+from .analysis.importances import importance as importance
+from .analysis.metrics import by_abundance as by_abundance
+from .analysis.preparation import accessible_area as accessible_area
+from .analysis.preparation import thin as thin
+from .analysis.responses import response_curves as response_curves
+from .analysis.validation import cross_validate as cross_validate
+from .view import plot as plot
+from .view.reporting import report as report

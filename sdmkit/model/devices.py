@@ -29,7 +29,7 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 natively. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+    return device.type == "cpu" and torch.cpu._is_amx_tile_supported()
 
 
 def fits_on(device: torch.device, n_bytes: int) -> bool:
