@@ -1,7 +1,7 @@
 """Covariates at a million points from 19 GeoTIFFs, beside terra::extract; then sampling at scale.
 
 Both tools start from file names and a matrix of coordinates, with their packages loaded.
-Usage: python benchmarks/extraction.py [--quick] [--rscript "micromamba run -p .conda Rscript"]
+Usage: python benchmarks/extraction.py [--quick] [--rscript "micromamba run -p ./.conda Rscript"]
 """
 
 import argparse

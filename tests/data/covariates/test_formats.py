@@ -133,7 +133,7 @@ def test_urls(raster, ramp, tmp_path, url, small_chunks):
         raster("a.tif", values, tiled=True, blockxsize=32, blockysize=32, **UTM)
     )
     cube.to_netcdf(tmp_path / "a.nc")
-    cube.chunk(50).to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    sdm.write(cube, tmp_path / "a.zarr", progress=False)
     raster("a.bil", values, driver="EHdr", **UTM)
     for name in ("a.tif", "a.nc", "a.zarr", "a.bil"):
         remote = sdm.open_covariates(f"{url}/{name}")
