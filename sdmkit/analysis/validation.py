@@ -16,13 +16,7 @@ from tqdm.auto import tqdm
 from sdmkit.analysis.folds import SpatialBlockCV, Split, as_splits
 from sdmkit.analysis.measures import DISCRIMINATION, Sample, Undefined
 from sdmkit.analysis.metrics import Metrics, count_records, resolve_metrics, samples, score_samples
-from sdmkit.analysis.models import (
-    predict_matrix,
-    require_sites,
-    some_rows,
-    species_blocks,
-    take_rows,
-)
+from sdmkit.analysis.models import predict_columns, record_blocks, require_sites
 from sdmkit.data.sites import Sites
 
 #: Training sites that stand for the background when a threshold is chosen.
@@ -105,24 +99,6 @@ def fit_copy(model: Any, sites: Sites) -> Any:
     return fresh
 
 
-def record_samples(
-    model: Any, sites: Sites, species: pd.Index, limits: Any = None, most: int | None = None
-) -> Iterator[Sample]:
-    """Each species' predictions at its records, and at the other sites or ``most`` of them."""
-    background = some_rows(len(sites), most or len(sites), np.random.default_rng(0))
-    counts = sites.counts.tocsc()[:, sites.species.get_indexer(species)]
-    whole = take_rows(sites.covariates, background) if len(background) == len(sites) else None
-    for block in species_blocks(len(species), len(background) * (1 if whole is not None else 8)):
-        present = counts[:, block] > 0
-        rows = background if whole is not None else np.union1d(background, present.indices)
-        covariates = take_rows(sites.covariates, rows) if whole is None else whole
-        values = predict_matrix(model, covariates, "cloglog", species=species[block])
-        answers = present[rows].astype(np.float32).toarray()
-        # Rows that are here for another species' record are no fair sample of the background.
-        answers[(answers == 0) & ~np.isin(rows, background)[:, None]] = np.nan
-        yield from samples(values, answers, None if limits is None else limits[block])
-
-
 def describe_folds(cv: Any, n_folds: int) -> str:
     """The folds in words, for a methods section."""
     if cv is None or isinstance(cv, int | np.integer):
@@ -145,11 +121,9 @@ def _score_fold(
     fitted = fit_copy(model, train)
     limits = None
     if {"tss", "omission"} & set(metrics):
-        trained = record_samples(fitted, train, species, most=THRESHOLD_SITES)
+        trained = _samples(fitted, train, most=THRESHOLD_SITES)
         limits = np.array([_threshold(sample, rule) for sample in trained])
-    table = score_samples(
-        record_samples(fitted, test, species, limits), species, metrics, "cloglog"
-    )
+    table = score_samples(_samples(fitted, test, limits), species, metrics, "cloglog")
     table = table.set_axis(known).reindex(range(len(sites.species)))
     presences = (test.counts > 0).sum(axis=0)
     return table.assign(
@@ -158,6 +132,14 @@ def _score_fold(
         absences=len(test) - presences,
         reason=table["reason"].fillna(f"{', '.join(metrics)}: no training record"),
     )
+
+
+def _samples(
+    model: Any, sites: Sites, limits: np.ndarray | None = None, most: int | None = None
+) -> Iterator[Sample]:
+    for block in record_blocks(model, sites, model.species_, most, np.random.default_rng(0)):
+        values = predict_columns(model, block.columns, "cloglog", species=block.species)
+        yield from samples(values, block.answers, None if limits is None else limits[block.span])
 
 
 def _threshold(sample: Sample, rule: str | float) -> float:

@@ -1,0 +1,97 @@
+import dask
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+import shapely
+import xarray as xr
+from sklearn.linear_model import LinearRegression
+
+import sdmkit as sdm
+from sdmkit.data.grids import Grid, as_wkt
+
+
+def kilometres(lon, lat, to_lon, to_lat):
+    pairs = np.broadcast_arrays(np.ravel(lon)[:, None], np.ravel(lat)[:, None], to_lon, to_lat)
+    return pyproj.Geod(ellps="WGS84").inv(*pairs)[2] / 1000
+
+
+@pytest.fixture(scope="module")
+def globe():
+    coords = Grid(-180, 90, 2, 2, 90, 180, as_wkt(4326)).coords()
+    soil = ("y", "x"), np.ones((90, 180), "f4"), {"categorical": 1}
+    return xr.Dataset({"heat": soil[:2], "soil": soil}, coords).chunk(50)
+
+
+@pytest.mark.parametrize("by_species", [True, False])
+def test_thinning_by_distance_leaves_no_clash_and_no_gap(by_species):
+    rng = np.random.default_rng(0)
+    lon, lat = (rng.normal(180, 1, 600) + 180) % 360 - 180, rng.normal(70, 0.3, 600)
+    table = pd.DataFrame({"species": rng.choice(["a", "b"], 600), "lon": lon, "lat": lat})
+    records = sdm.read_occurrences(table)
+    kept = records.index.isin(sdm.thin(records, distance_km=10, by_species=by_species).index)
+    rivals = np.equal.outer(*[table.species.to_numpy(str)] * 2) | (not by_species)
+    clashes = (kilometres(lon, lat, lon, lat) < 10) & rivals & ~np.eye(600, dtype=bool)
+    assert not clashes[kept][:, kept].any()
+    assert clashes[~kept][:, kept].any(axis=1).all()
+
+
+def test_thinning_by_cell_is_accounted_for(study, study_sites):
+    before = len(study.records), dict(study.records.attrs)
+    sites = sdm.sample_sites(sdm.thin(study.records, study.cube), study.cube)
+    assert sites.counts.max() == 1
+    assert sites.counts.nnz == study_sites.counts.nnz
+    assert set(sites.dropped["reason"]) == {"thinned"}
+    assert sites.counts.sum() + sites.dropped["records"].sum() == len(study.records)
+    assert (len(study.records), study.records.attrs) == before
+
+
+def test_thinning_needs_a_rule_and_kilometres_need_a_crs():
+    table = pd.DataFrame({"species": "a", "x": [500_000, 500_100, 505_000], "y": 5e6})
+    with pytest.raises(ValueError, match="neither"):
+        sdm.thin(table)
+    with pytest.raises(ValueError, match="crs="):
+        sdm.thin(table, distance_km=1)
+    assert len(sdm.thin(table, distance_km=1, crs=32632)) == 2
+
+
+def test_a_buffer_reaches_over_the_date_line_and_the_pole(globe):
+    points = pd.DataFrame({"lon": [179.2, 20.3], "lat": [10.1, 86.2]})
+    with dask.config.set(scheduler=lambda *args, **kwargs: pytest.fail("computed")):
+        area = sdm.accessible_area(globe, points, buffer_km=900)
+    km = kilometres(*np.meshgrid(globe.x, globe.y), points.lon, points.lat).min(axis=1)
+    assert np.array_equal(area["heat"].notnull().values.ravel(), km <= 900)
+    assert area["soil"].attrs["categorical"] == 1
+    assert sdm.accessible_area(globe, points, buffer_km=1)["heat"].count() == 2
+
+
+def test_a_polygon_masks_the_cube_on_its_own_grid(globe):
+    area = sdm.accessible_area(globe, gpd.GeoSeries([shapely.box(0, 0, 10, 6)], crs=4326))
+    assert area.sizes == globe.sizes
+    assert area["soil"].count() == area["soil"].sel(x=slice(0, 10), y=slice(6, 0)).count() == 15
+    with pytest.raises(ValueError, match="buffer_km"):
+        sdm.accessible_area(globe, pd.DataFrame({"lon": [1], "lat": [2]}))
+
+
+def test_vif_is_that_of_a_regression_and_the_subset_passes_both_limits():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, 5)), columns=[*"abcde"])
+    table["sum"] = table[[*"abcd"]].sum(axis=1) + rng.normal(0, 0.1, 500)
+    table["like_e"] = table.e + rng.normal(0, 0.7, 500)
+    result = sdm.collinearity(table.assign(flat=1, soil=pd.Categorical([1, 2] * 250)))
+    rows = result.table.set_index("covariate")
+    for name in table:
+        others = table.drop(columns=name)
+        explained = LinearRegression().fit(others, table[name]).score(others, table[name])
+        assert rows.vif[name] == pytest.approx(1 / (1 - explained))
+    assert rows.closest["e"] == "like_e"
+    assert rows.correlation["e"] == pytest.approx(np.corrcoef(table.e, table.like_e)[0, 1])
+    assert set(result.keep) - {"e", "like_e"} == {*"abcd", "soil"}
+    assert len(result.keep) == 6
+
+
+def test_collinearity_of_a_cube_with_a_copied_layer(study):
+    result = sdm.collinearity(study.cube.assign(copy=study.cube.temperature * 1.0))
+    assert np.isinf(result.table.set_index("covariate").vif[["temperature", "copy"]]).all()
+    assert result.keep == list(study.cube)
