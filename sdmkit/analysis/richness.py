@@ -111,14 +111,15 @@ def _with_areas(predicted: Any) -> tuple[Any, Any]:
 
     from sdmkit.data.areas import cell_areas, has_areas
     from sdmkit.data.grids import grid_of
-    from sdmkit.data.layers_xarray import with_yx
+    from sdmkit.data.writing_labels import north_up
 
     others = [dim for dim in predicted.dims if dim != "species"]
     if not {"x", "y"} <= set(others) and ("site" in others or len(others) == 1):
         return predicted.transpose(..., "site" if "site" in others else others[0]), None
-    raster = with_yx(predicted.to_dataset(name="values"), "the result")["values"]
+    raster = north_up(predicted.to_dataset(name="values"))["values"]
+    grid = grid_of(raster)
     raster = raster.transpose(..., "y", "x")
-    if has_areas(grid_of(raster)):
+    if has_areas(grid):
         return raster, cell_areas(raster).data
     warnings.warn(
         "The raster has no CRS, so km2 is NaN. Give it one with open_covariates(..., crs=...).",

@@ -14,10 +14,11 @@ import rasterio
 import rioxarray
 import xarray as xr
 
+from sdmkit.data.grids import grid_of
 from sdmkit.data.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.writing import FORMATS
-from sdmkit.data.writing_labels import FORMAT_ATTRS, FORMAT_VERSION
-from sdmkit.data.writing_tiff import DOMAIN
+from sdmkit.data.writing_labels import FORMAT_ATTRS, FORMAT_VERSION, north_up
+from sdmkit.data.writing_tiff import bands_checksum
 from sdmkit.data.writing_workspace import INDEX, PARTIAL, partial_path, read_index
 
 
@@ -83,15 +84,14 @@ def _open_tiffs(path: Path) -> xr.Dataset:
 def _open_tiff(path: Path) -> xr.Dataset:
     with rasterio.open(path) as file:
         tags, names = file.tags(), [name or "" for name in file.descriptions]
-        description = json.loads(file.tags(ns=DOMAIN).get("description", "null"))
         tile = file.block_shapes[0][1]
     _check_version(tags, path)
     # All bands in one read where they fit, since an interleaved file decodes them all anyway.
     side = min(tile, 512) if len(names) > 128 else 512
     chunks = {"band": 128, "y": side, "x": side}
     bands: Any = rioxarray.open_rasterio(path, chunks=chunks, mask_and_scale=True, lock=False)
-    # Other software may have dropped, reordered or renamed bands, and kept the description.
-    if description is None or [*map(str.strip, description["bands"])] != [*map(str.strip, names)]:
+    (description,) = json.loads(tags.get("sdmkit_labels", "[{}]"))
+    if description.get("bands") != bands_checksum(names):
         description = _describe_foreign(names, tags)
     variables, first = {}, 0
     for name, variable in description["variables"].items():
@@ -102,7 +102,9 @@ def _open_tiff(path: Path) -> xr.Dataset:
         first += count
     labels = xr.decode_cf(xr.Dataset.from_dict({"coords": description["coords"], "data_vars": {}}))
     grid = {name: bands[name].variable for name in ("y", "x", "spatial_ref")}
-    return xr.Dataset(variables, {**labels.variables, **grid}, description["attrs"])
+    dataset = north_up(xr.Dataset(variables, {**labels.variables, **grid}, description["attrs"]))
+    # The same arithmetic as for a cube, since xarray aligns on exact coordinates.
+    return dataset.assign_coords(grid_of(dataset).coords())
 
 
 def _describe_foreign(names: list[str], tags: Mapping[str, str]) -> dict[str, Any]:

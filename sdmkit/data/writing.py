@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,9 @@ import dask.array as da
 import pandas as pd
 import xarray as xr
 from dask.base import tokenize
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioIOError
+from tqdm.auto import tqdm
 
 from sdmkit.data import writing_formats as formats
 from sdmkit.data import writing_tiff as tiff
@@ -36,6 +38,7 @@ FORMATS = {
 _TABLES = ("csv", "parquet")
 _MOST_TABLE_VALUES = 10**8
 _SPECIES_IN_A_CHUNK = 64
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write(
@@ -100,8 +103,8 @@ def write(
             spaces.append(stack.enter_context(claim))
         with _explaining_a_full_disk(paths):
             _compute(outputs, spaces, progress)
-            for output, space in zip(outputs, spaces, strict=True):
-                output.assemble(space, compression)
+        with _explaining_a_full_disk(paths, RasterioIOError, CPLE_BaseError, RuntimeError):
+            _assemble(outputs, spaces, compression, progress)
         for space in spaces:
             space.publish()
     return paths if isinstance(path, list | tuple) else paths[0]
@@ -161,8 +164,9 @@ class _Output:
             for i, (name, array) in enumerate(self.arrays.items())
         }
 
-    def assemble(self, space: Workspace, compression: str | None) -> None:
-        data, stored = self.data, self.files(space)
+    def assemble(self, space: Workspace, compression: str | None, bar: tqdm) -> None:
+        data = self.data
+        stored = {name: replace(one, on_read=bar.update) for name, one in self.files(space).items()}
         if self.format in _TABLES and stored:
             data = formats.as_table(data, stored)
         match self.format:
@@ -203,24 +207,38 @@ def _compute(outputs: list[_Output], spaces: list[Workspace], progress: bool) ->
     try:
         compute_chunks(jobs, progress)
     except ValueError:
-        # Bad input fails the same way again, and its chunks would only block the corrected job.
+        # The chunks made from bad input must not stand in the way of the corrected job.
         for space in spaces:
-            space.forget_chunks()
+            space.mark_failed()
         raise
 
 
+def _assemble(
+    outputs: list[_Output], spaces: list[Workspace], compression: str | None, progress: bool
+) -> None:
+    # Zarr takes its chunks away, so it waits until no other output can fail.
+    pairs = sorted(zip(outputs, spaces, strict=True), key=lambda pair: pair[0].format == "zarr")
+    for output, space in pairs:
+        total = sum(array.nbytes for array in output.arrays.values())
+        quiet = not progress or output.format == "zarr"
+        with tqdm(
+            desc=output.path.name, total=total, unit="B", unit_scale=True, delay=1, disable=quiet
+        ) as bar:
+            output.assemble(space, compression, bar)
+
+
 @contextmanager
-def _explaining_a_full_disk(paths: list[Path]) -> Iterator[None]:
+def _explaining_a_full_disk(paths: list[Path], *unnumbered: type[Exception]) -> Iterator[None]:
+    """GDAL and HDF5 report a failed write as one of ``unnumbered``, without its cause."""
     try:
         yield
-    except Exception as error:
-        # GDAL and HDF5 report a failed write with no error number.
+    except (OSError, *unnumbered) as error:
         code = getattr(error, "errno", None)
-        free, path = min((shutil.disk_usage(path.parent).free, path) for path in paths)
-        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and free > 2**20:
+        if code not in _NO_ROOM and not isinstance(error, unnumbered):
             raise
         raise OSError(
             code or errno.ENOSPC,
-            f"No room to write {path}: the disk is full, or a quota or size limit is reached. "
-            "Any old output is untouched. Make room, then repeat the call to resume.",
+            f"Could not write {', '.join(map(str, paths))} ({error.__cause__ or error}): the disk "
+            "is probably full, or a quota reached. Any old output is untouched. Make room, then "
+            "repeat the call to resume.",
         ) from error

@@ -10,7 +10,7 @@ import itertools
 import math
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +67,8 @@ class ChunkFiles:
     dtype: np.dtype
     block: Index
     chunk: Index
+    #: Told the bytes of each read, for a progress bar.
+    on_read: Callable[[int], Any] | None = None
 
     @classmethod
     def for_array(cls, values: da.Array, folder: Path, most_together: int) -> ChunkFiles:
@@ -84,10 +86,6 @@ class ChunkFiles:
     @property
     def codec(self) -> Blosc:
         return Blosc("lz4", 5, Blosc.AUTOSHUFFLE)
-
-    def windows(self) -> Iterator[Window]:
-        """The place of each chunk in the array."""
-        return windows(self.shape, self.chunk)
 
     def unfinished(self) -> list[Index]:
         """The blocks that lack a chunk. A machine that crashed can leave a file empty."""
@@ -129,6 +127,8 @@ class ChunkFiles:
             index, source, target = (tuple(part[i] for part in parts) for i in range(3))
             self.codec.decode((self.folder / _file_name(index)).read_bytes(), buffer.reshape(-1))
             result[target] = buffer[source]
+        if self.on_read is not None:
+            self.on_read(result.nbytes)
         return result
 
 

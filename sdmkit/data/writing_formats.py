@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pyproj
 import xarray as xr
 
 from sdmkit.data.writing_chunks import MISSING_BYTE, ChunkFiles
@@ -38,7 +40,7 @@ def to_zarr(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
 def to_netcdf(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
     header = _header(dataset, stored).assign_attrs(Conventions="CF-1.8")
     if "spatial_ref" in header.coords and header.rio.crs:
-        header = header.assign_coords(spatial_ref=header.rio.write_crs()["spatial_ref"].variable)
+        header["spatial_ref"].attrs |= pyproj.CRS(header.rio.crs.to_wkt()).to_cf()
     for name, files in stored.items():
         if files.shape:
             header[name].encoding |= {"chunksizes": files.chunk, "zlib": True, "complevel": 1}
@@ -66,7 +68,8 @@ def _lazily(files: ChunkFiles) -> da.Array:
         return files.read(tuple(slice(*ends) for ends in block_info[None]["array-location"]))
 
     chunks = da.core.normalize_chunks(files.chunk, files.shape)
-    return da.map_blocks(read, chunks=chunks, meta=np.empty((0,) * len(chunks), files.dtype))
+    meta = np.empty((0,) * len(chunks), files.dtype)
+    return da.map_blocks(read, name=f"stored-{uuid.uuid4().hex}", chunks=chunks, meta=meta)
 
 
 def as_table(dataset: xr.Dataset, stored: Stored) -> pd.DataFrame:

@@ -6,18 +6,19 @@ import json
 import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 import sdmkit
-from sdmkit.data.grids import grid_of
+from sdmkit.data.grids import as_wkt, grid_of
 from sdmkit.data.layers_xarray import STORAGE_ATTRS, with_yx
 from sdmkit.data.lifting_xarray import mask_nodata
 
 FORMAT_VERSION = 1
-FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type")
+FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type", "sdmkit_labels")
 
 
 def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
@@ -27,7 +28,7 @@ def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
         dataset = result.to_dataset(name=name).assign_attrs(result.attrs)
     else:
         dataset = result
-    dataset = _with_grid(dataset).transpose("species", ..., "y", "x", missing_dims="ignore")
+    dataset = north_up(dataset).transpose("species", ..., "y", "x", missing_dims="ignore")
     if not dataset.data_vars or 0 in dataset.sizes.values():
         raise ValueError(f"Expected values to write, found sizes {dict(dataset.sizes)}.")
     variables = {_checked_name(name): _unpacked(array) for name, array in dataset.items()}
@@ -45,11 +46,14 @@ def is_grid(data: xr.Dataset | xr.DataArray) -> bool:
     return {"y", "x"} <= set(data.indexes)
 
 
-def _with_grid(dataset: xr.Dataset) -> xr.Dataset:
-    """North-up, with a transform that is right: the stored one is stale after slicing."""
+def north_up(dataset: xr.Dataset) -> xr.Dataset:
+    """Any grid as ``y`` and ``x``, with a fresh transform: the stored one is stale after slicing."""
     with suppress(ValueError):  # sites, sums and uneven grids are stored as they are
         renamed = with_yx(dataset, "the result")
-        fresh = grid_of(renamed, "the result").coords()
+        grid = grid_of(renamed, "the result")
+        if grid.wkt is None and renamed["x"].attrs.get("units") == "degrees_east":
+            grid = replace(grid, wkt=as_wkt("EPSG:4326"))
+        fresh = grid.coords()
         for dim, sign in (("y", -1), ("x", 1)):
             centres = renamed[dim].to_numpy()
             step = sign if centres[-1] > centres[0] else -sign

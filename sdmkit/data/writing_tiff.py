@@ -9,6 +9,7 @@ import math
 import re
 import unicodedata
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -27,8 +28,6 @@ from sdmkit.data.writing_formats import Stored
 from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid
 from sdmkit.data.writing_workspace import INDEX
 
-#: The metadata domain that holds the dimensions, coordinates and attributes as JSON.
-DOMAIN = "sdmkit"
 #: Species whose files are open at once.
 FILES_TOGETHER = 16
 _MOST_BANDS = 65_535
@@ -168,7 +167,7 @@ def _tiff(
         layout |= {"interleave": "pixel" if count <= _MOST_INTERLEAVED else "band"}
         layout |= {"compress": compression or ("deflate" if binary else "zstd")}
         layout |= {"zlevel": 1, "zstd_level": 1, "num_threads": "all_cpus"}
-        rasterio.shutil.copy(scratch[0], path, copy_src_overviews=True, copy_src_mdd=True, **layout)
+        rasterio.shutil.copy(scratch[0], path, copy_src_overviews=True, **layout)
         _check_whole(path)
     for name in (*scratch, path.with_name(f"{path.name}~.aux.xml")):
         name.unlink(missing_ok=True)
@@ -211,7 +210,7 @@ def _label(file: Any, dataset: xr.Dataset) -> None:
     labels = dataset.coords.to_dataset().drop_dims(["y", "x"]).drop_vars("spatial_ref")
     coords, _ = xr.conventions.cf_encoder(labels.variables, {})
     description = {
-        "bands": bands,
+        "bands": bands_checksum(bands),
         "attrs": dataset.attrs,
         "coords": {name: coord.to_dict() for name, coord in coords.items()},
         "variables": {
@@ -219,7 +218,13 @@ def _label(file: Any, dataset: xr.Dataset) -> None:
             for name, array in dataset.items()
         },
     }
-    file.update_tags(ns=DOMAIN, description=json.dumps(description, default=float))
+    # In a list, because rioxarray takes a tag in braces for numbers.
+    file.update_tags(sdmkit_labels=json.dumps([description], default=float))
+
+
+def bands_checksum(names: Iterable[str]) -> int:
+    """Shows whether other software has dropped, reordered or renamed bands since."""
+    return zlib.crc32("".join("/".join(names).split()).encode())
 
 
 def _texts(coord: xr.DataArray) -> list[str]:

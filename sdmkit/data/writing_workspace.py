@@ -17,7 +17,7 @@ PARTIAL = ".partial"
 INDEX = "sdmkit.json"
 #: GDAL applies these to whatever file bears the name, so the old file's must go with it.
 _SIDECARS = (".aux.xml", ".aux.json", ".ovr", ".msk")
-_LOCK = "sdmkit.lock"
+_LOCK, _FAILED = "sdmkit.lock", "failed"
 
 
 def partial_path(path: Path) -> Path:
@@ -48,7 +48,11 @@ class Workspace:
         """Where the output is put together."""
         return self.scratch / "draft" / self.path.name
 
-    def forget_chunks(self) -> None:
+    def mark_failed(self) -> None:
+        """Let any later job discard these chunks."""
+        (self.root / _FAILED).touch()
+
+    def _forget_chunks(self) -> None:
         for folder in self.root.glob("chunks-*"):
             # Renamed first, so that tasks still running can't add to it.
             doomed = folder.rename(self.root / f"discarded-{uuid.uuid4().hex}")
@@ -63,7 +67,7 @@ class Workspace:
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
         for sidecar in self.draft.parent.iterdir():
             sidecar.replace(self.path.with_name(sidecar.name))
-        self.forget_chunks()
+        self._forget_chunks()
 
     def _restore(self) -> None:
         """Undo a replacement that stopped half way."""
@@ -91,12 +95,13 @@ def workspace_for(path: Path, token: str, overwrite: bool, folder: bool) -> Iter
         space._restore()
         _check_replaceable(path, overwrite, folder)
         if any(space.root.glob("chunks-*/*/*")) and not space.chunks.exists():
-            if not overwrite:
+            if not overwrite and not (space.root / _FAILED).exists():
                 raise FileExistsError(
                     f"{space.root} holds an unfinished run with another model, cube, chunking or "
                     "setting. Repeat that call to resume it, or pass overwrite=True to start anew."
                 )
-            space.forget_chunks()
+            space._forget_chunks()
+        (space.root / _FAILED).unlink(missing_ok=True)
         space.draft.parent.mkdir(parents=True)
         yield space
     finally:
