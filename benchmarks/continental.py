@@ -79,7 +79,8 @@ def main():
         size = sum(file.stat().st_size for file in [output, *output.rglob("*")] if file.is_file())
         print(
             f"| {side**2:,} | {n_species:,} | {name} | {seconds:.1f} | "
-            f"{1e6 * seconds / side**2:.2f} | {reading:.1f} | {peak / 1e9:.2f} | {size / 1e6:.1f} |",
+            f"{1e6 * seconds / side**2:.2f} | {reading:.1f} | {peak / 1e9:.2f} | "
+            f"{size / 1e6:.1f} |",
             flush=True,
         )
 

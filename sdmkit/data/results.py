@@ -17,7 +17,7 @@ import xarray as xr
 from sdmkit.data.grids import grid_of
 from sdmkit.data.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.writing import FORMATS
-from sdmkit.data.writing_labels import FORMAT_ATTRS, FORMAT_VERSION, north_up
+from sdmkit.data.writing_labels import FORMAT_ATTRS, FORMAT_VERSION, join_species, north_up
 from sdmkit.data.writing_tiff import bands_checksum
 from sdmkit.data.writing_workspace import INDEX, PARTIAL, partial_path, read_index
 
@@ -52,6 +52,8 @@ def open_result(path: str | os.PathLike) -> Any:
     except (OSError, KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"Expected a whole result in {path}, but: {error}") from error
     _check_version(dataset.attrs, path)
+    if "sdmkit_split" in dataset.attrs:
+        dataset = join_species(dataset)
     was_array = dataset.attrs.get("sdmkit_type", "DataArray") == "DataArray" and len(dataset) == 1
     provenance = {k: v for k, v in dataset.attrs.items() if k == "sdmkit_version" and was_array}
     for item in (dataset, *dataset.values()):

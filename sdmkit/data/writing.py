@@ -22,7 +22,7 @@ from sdmkit.data import writing_formats as formats
 from sdmkit.data import writing_tiff as tiff
 from sdmkit.data.lifting import list_names
 from sdmkit.data.writing_chunks import ChunkFiles, compute_chunks, storable
-from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid, labelled_dataset
+from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid, labelled_dataset, split_species
 from sdmkit.data.writing_workspace import Workspace, workspace_for
 
 PathLike = str | os.PathLike
@@ -66,7 +66,8 @@ def write(
     overwrite
         Replace an existing output, and discard the unfinished run of another job.
     per_species
-        Make a path with none of those endings a folder, with a GeoTIFF for each species.
+        A path with none of those endings becomes a folder with a GeoTIFF for each species. Zarr
+        and NetCDF get a variable for each, by which terra names its layers.
     compression
         For GeoTIFFs: ``"zstd"``, ``"deflate"`` or ``"none"``. By default binary maps get deflate,
         which all software reads, and others get zstd, which is three times as fast.
@@ -93,8 +94,6 @@ def write(
     paths = [output.path for output in outputs]
     if len(set(paths)) < len(paths):
         raise ValueError(f"Expected a different path for each result, found {path}.")
-    if per_species and all(output.format != "tiffs" for output in outputs):
-        raise ValueError(f"Expected the name of a folder with per_species=True, found {path}.")
     with ExitStack() as stack:
         spaces = []
         for output in outputs:
@@ -141,6 +140,8 @@ class _Output:
                 raise ValueError(f"Expected .csv or .parquet for a data frame, found {path}.")
             return cls(target, kind, result)
         dataset = labelled_dataset(result)
+        if per_species and kind not in _TABLES:
+            dataset = _by_species(dataset, kind, path)
         if kind in _TABLES and sum(array.size for array in dataset.values()) > _MOST_TABLE_VALUES:
             advice = ".zarr, .tif or .nc" if is_grid(dataset) else ".zarr or .nc"
             raise ValueError(f"{dict(dataset.sizes)} is too large for a table. Write {advice}.")
@@ -182,6 +183,16 @@ class _Output:
                 formats.to_csv(data, space.draft)
             case "parquet":
                 data.to_parquet(space.draft)
+
+
+def _by_species(dataset: xr.Dataset, kind: str, path: PathLike) -> xr.Dataset:
+    if "species" not in dataset.dims and kind != "tiffs":  # richness, in a list with the ranges
+        return dataset
+    if len(dataset) > 1 or "species" not in dataset.dims:
+        raise ValueError("Expected one array with a 'species' dimension for per_species=True.")
+    if kind == "tiff":
+        raise ValueError(f"Expected a folder for a GeoTIFF per species, found {path}.")
+    return dataset if kind == "tiffs" else split_species(dataset)
 
 
 def _format_of(path: PathLike, per_species: bool) -> str:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import dask.array as da
 import numpy as np
@@ -14,6 +15,8 @@ import pyproj
 import xarray as xr
 
 from sdmkit.data.writing_chunks import MISSING_BYTE, ChunkFiles
+from sdmkit.data.writing_labels import FORMAT_ATTRS, is_grid
+from sdmkit.data.writing_names import band_names
 
 Stored = Mapping[Hashable, ChunkFiles]
 
@@ -35,6 +38,20 @@ def to_zarr(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
             description.replace(files.folder / description.name)
         folder.rmdir()
         files.folder.rename(folder)
+        if len(files.shape) == 3 and is_grid(dataset[name]):
+            _name_bands(dataset[name], folder)
+
+
+def _name_bands(array: xr.DataArray, folder: Path) -> None:
+    """Band names for GDAL, in its own sidecar, which Zarr's readers pass over."""
+    root = ElementTree.Element("PAMDataset")
+    view = f"AsClassicDataset(2,1) view of /{array.name}"
+    derived = ElementTree.SubElement(root, "DerivedDataset", name=view)
+    bands = ElementTree.SubElement(derived, "PAMDataset")
+    for number, name in enumerate(band_names(array, named=False), start=1):
+        band = ElementTree.SubElement(bands, "PAMRasterBand", band=str(number))
+        ElementTree.SubElement(band, "Description").text = name
+    ElementTree.ElementTree(root).write(folder / ".zarray.aux.xml", encoding="utf-8")
 
 
 def to_netcdf(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
@@ -82,7 +99,7 @@ def as_table(dataset: xr.Dataset, stored: Stored) -> pd.DataFrame:
         loaded[name] = values
     labelled = dataset.copy(data=loaded).drop_vars("spatial_ref", errors="ignore")
     table = (labelled if labelled.dims else labelled.expand_dims("row")).to_dataframe()
-    table.attrs = dict(dataset.attrs)
+    table.attrs = {key: value for key, value in dataset.attrs.items() if key not in FORMAT_ATTRS}
     return table
 
 

@@ -16,9 +16,10 @@ import sdmkit
 from sdmkit.data.grids import as_wkt, grid_of
 from sdmkit.data.layers_xarray import STORAGE_ATTRS, with_yx
 from sdmkit.data.lifting_xarray import mask_nodata
+from sdmkit.data.writing_names import safe_names
 
 FORMAT_VERSION = 1
-FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type", "sdmkit_labels")
+FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type", "sdmkit_labels", "sdmkit_species", "sdmkit_split")
 
 
 def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
@@ -39,7 +40,32 @@ def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
         "sdmkit_format": FORMAT_VERSION,
         "sdmkit_type": type(result).__name__,
     }
+    if "species" in coords:  # GDAL and terra show no coordinates of text in NetCDF
+        species = np.atleast_1d(coords["species"]).tolist()
+        attrs["sdmkit_species"] = json.dumps(species, default=str, ensure_ascii=False)
     return xr.Dataset(variables, coords, attrs)
+
+
+def split_species(dataset: xr.Dataset) -> xr.Dataset:
+    """A variable for each species, which is how terra and QGIS come to name layers."""
+    (array,) = dataset.values()
+    species = array["species"].to_numpy()
+    names = safe_names(species, reserved=[*dataset.coords, *dataset.dims])
+    array = array.drop_vars([name for name in array.coords if "species" in array[name].dims])
+    layers = {
+        name: array[i].assign_attrs(long_name=str(species[i])) for i, name in enumerate(names)
+    }
+    split = json.dumps([array.name, names], ensure_ascii=False)
+    return xr.Dataset(layers, attrs={**dataset.attrs, "sdmkit_split": split})
+
+
+def join_species(dataset: xr.Dataset) -> xr.Dataset:
+    """Undo :func:`split_species`."""
+    name, names = json.loads(dataset.attrs["sdmkit_split"])
+    array = dataset[names].to_dataarray("species", name)
+    array.attrs = {k: v for k, v in dataset[names[0]].attrs.items() if k != "long_name"}
+    array = array.assign_coords(species=json.loads(dataset.attrs["sdmkit_species"]))
+    return array.to_dataset().assign_attrs(dataset.attrs)
 
 
 def is_grid(data: xr.Dataset | xr.DataArray) -> bool:
@@ -47,7 +73,7 @@ def is_grid(data: xr.Dataset | xr.DataArray) -> bool:
 
 
 def north_up(dataset: xr.Dataset) -> xr.Dataset:
-    """Any grid as ``y`` and ``x``, with a fresh transform: the stored one is stale after slicing."""
+    """Any grid as ``y`` and ``x``, with a fresh transform: slicing leaves the old one stale."""
     with suppress(ValueError):  # sites, sums and uneven grids are stored as they are
         renamed = with_yx(dataset, "the result")
         grid = grid_of(renamed, "the result")

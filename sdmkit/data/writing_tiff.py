@@ -6,8 +6,6 @@ import errno
 import itertools
 import json
 import math
-import re
-import unicodedata
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
@@ -26,6 +24,7 @@ from sdmkit.data.grids import grid_of
 from sdmkit.data.writing_chunks import ChunkFiles, Window, windows
 from sdmkit.data.writing_formats import Stored
 from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid
+from sdmkit.data.writing_names import band_names, safe_names
 from sdmkit.data.writing_workspace import INDEX
 
 #: Species whose files are open at once.
@@ -36,7 +35,6 @@ _MOST_BANDS = 65_535
 _MOST_INTERLEAVED = 16
 _CACHE_BYTES = 2**27
 _WINDOW_BYTES = 2**24
-_DEVICE_NAMES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 def check_fits(dataset: xr.Dataset, per_species: bool) -> None:
@@ -49,8 +47,6 @@ def check_fits(dataset: xr.Dataset, per_species: bool) -> None:
             )
     grid_of(dataset, "the result")
     if per_species:
-        if len(dataset) > 1 or "species" not in dataset.dims:
-            raise ValueError("Expected one array with a 'species' dimension for per_species=True.")
         dataset = dataset.isel(species=0)
     if (bands := _count_bands(dataset)) > _MOST_BANDS:
         raise ValueError(
@@ -72,7 +68,7 @@ def to_tiff(dataset: xr.Dataset, stored: Stored, path: Path, compression: str | 
 
 def to_tiffs(dataset: xr.Dataset, stored: Stored, path: Path, compression: str | None) -> None:
     (files,) = stored.values()
-    names = file_names(dataset["species"].to_numpy().tolist())
+    names = [f"{name}.tif" for name in safe_names(dataset["species"].to_numpy())]
     bands = 1 + np.arange(math.prod(files.shape[1:-2])).reshape(files.shape[1:-2])
     path.mkdir()
     for group, slabs in itertools.groupby(_slabs(files, FILES_TOGETHER), lambda slab: slab[0]):
@@ -88,23 +84,6 @@ def to_tiffs(dataset: xr.Dataset, stored: Stored, path: Path, compression: str |
                     _write(levels, bands[window[1:-2]], window, values)
     index = {"sdmkit_format": FORMAT_VERSION, "files": names}
     (path / INDEX).write_text(json.dumps(index, indent=1, ensure_ascii=False), encoding="utf-8")
-
-
-def file_names(species: Iterable[Any]) -> list[str]:
-    """A name for each species that is safe, and distinct, on any file system and in any shell.
-
-    >>> file_names(["Abies alba", "abies/alba", "../x", "NUL"])
-    ['Abies_alba.tif', 'abies_alba_2.tif', 'x.tif', '_NUL.tif']
-    """
-    taken: dict[str, str] = {}
-    for name in species:
-        text = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFKC", str(name)))
-        text = text.strip("._-")[:50] or "species"
-        stem = f"_{text}" if _DEVICE_NAMES.match(text) else text
-        numbered = (f"{stem}_{number}" for number in itertools.count(2))
-        free = next(one for one in itertools.chain([stem], numbered) if one.casefold() not in taken)
-        taken[free.casefold()] = f"{free}.tif"
-    return list(taken.values())
 
 
 def _slabs(files: ChunkFiles, most_together: int = _MOST_BANDS) -> Iterator[Window]:
@@ -194,16 +173,12 @@ def _count_bands(dataset: xr.Dataset) -> int:
 def _label(file: Any, dataset: xr.Dataset) -> None:
     """Band names and tags for any reader, and a description for ``open_result``."""
     bands = []
-    for name, array in dataset.items():
-        dims = array.dims[:-2]
-        if "species" in array.coords and "species" not in dims:
-            dims = ("species", *dims)
-        named = len(dataset) > 1 or not dims
-        for labels in itertools.product(*(_texts(array[dim]) for dim in dims)):
-            bands.append(" | ".join([str(name), *labels] if named else labels))
-            file.set_band_description(len(bands), bands[-1])
-            if tags := {k: array.attrs[k] for k in ("scale", "categorical") if k in array.attrs}:
-                file.update_tags(len(bands), **tags)
+    for array in dataset.values():
+        tags = {key: array.attrs[key] for key in ("scale", "categorical") if key in array.attrs}
+        for name in band_names(array, named=len(dataset) > 1):
+            bands.append(name)
+            file.set_band_description(len(bands), name)
+            file.update_tags(len(bands), **tags)
     # Other attributes could collide with GDAL's own, such as statistics that are now stale.
     provenance = ("scale", "model", "sdmkit_version", "sdmkit_format")
     file.update_tags(**{key: dataset.attrs[key] for key in provenance if key in dataset.attrs})
@@ -211,7 +186,7 @@ def _label(file: Any, dataset: xr.Dataset) -> None:
     coords, _ = xr.conventions.cf_encoder(labels.variables, {})
     description = {
         "bands": bands_checksum(bands),
-        "attrs": dataset.attrs,
+        "attrs": {key: value for key, value in dataset.attrs.items() if key != "sdmkit_species"},
         "coords": {name: coord.to_dict() for name, coord in coords.items()},
         "variables": {
             name: {"sizes": dict(list(array.sizes.items())[:-2]), "attrs": array.attrs}
@@ -225,10 +200,3 @@ def _label(file: Any, dataset: xr.Dataset) -> None:
 def bands_checksum(names: Iterable[str]) -> int:
     """Shows whether other software has dropped, reordered or renamed bands since."""
     return zlib.crc32("".join("/".join(names).split()).encode())
-
-
-def _texts(coord: xr.DataArray) -> list[str]:
-    values = np.atleast_1d(coord)
-    if values.dtype.kind == "M":
-        values = np.datetime_as_string(values, unit="auto")
-    return [str(value) for value in values]

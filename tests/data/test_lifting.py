@@ -129,7 +129,7 @@ def test_sites_with_dimensions_of_their_own():
     result = lift(sites, **options)
     np.testing.assert_array_equal(result, series.isel(month=2))
     assert result.dims == ("species", "site") and result.x.values.tolist() == [5, 6, 7, 8]
-    with pytest.raises(ValueError, match="dimensions .* at each site"):
+    with pytest.raises(ValueError, match=r"dimensions .* at each site"):
         lift(sites.isel(month=[0]), **options)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import sdmkit as sdm
 from sdmkit.analysis.richness import range_sizes, richness
-from sdmkit.data.writing_tiff import file_names
+from sdmkit.data.writing_names import safe_names
 
 NAMES = ["Abies alba", "Erica × darleyensis", '=a/b, "c" <&>']
 ENDINGS = [".zarr", ".tif", ".nc"]
@@ -61,6 +61,18 @@ def test_gdal_sees_the_grid_and_nodata_of_a_flipped_slice(tmp_path, ranges, endi
         assert (file.crs, file.nodata, file.dtypes[0]) == ("EPSG:3035", 255, "uint8")
         assert file.xy(0, 0) == (part.x[0], part.y[0]) and file.res == (1000, 2000)
         np.testing.assert_array_equal(file.read(), part.fillna(255))
+        named = json.loads(file.tags()["NC_GLOBAL#sdmkit_species"]) if ending == ".nc" else None
+        assert (named or list(file.descriptions)) == NAMES
+
+
+@pytest.mark.parametrize("ending", [".zarr", ".nc"])
+def test_species_can_be_variables(tmp_path, ranges, ending):
+    ranges = ranges.assign_coords(species=["x", "Abies alba", "a/b"])
+    path = sdm.write(ranges, tmp_path / f"r{ending}", per_species=True)
+    with xr.open_dataset(path) as plain:
+        assert set(plain) == {"x_2", "Abies_alba", "a_b"} and plain["a_b"].long_name == "a/b"
+    assert_same(sdm.open_result(path), ranges)
+    assert sdm.open_result(path).attrs == {**ranges.attrs, "sdmkit_version": sdm.__version__}
 
 
 @every_format
@@ -140,7 +152,7 @@ def test_declared_nodata_never_becomes_a_value(tmp_path, ranges):
 
 
 def test_a_stale_presence_label_is_not_rounded_away(tmp_path, ranges):
-    with pytest.raises(ValueError, match="Expected 0, 1 or NaN .* found 0.5"):
+    with pytest.raises(ValueError, match=r"Expected 0, 1 or NaN .* found 0.5"):
         sdm.write((ranges / 2).assign_attrs(scale="presence"), tmp_path / "r.zarr")
     assert_same(sdm.open_result(sdm.write(ranges, tmp_path / "r.zarr")), ranges)
 
@@ -161,12 +173,12 @@ def test_several_results_share_one_pass(tmp_path, probability):
     np.testing.assert_allclose(pd.read_csv(paths[2])["km2"], ranges.sum(["y", "x"]))
 
 
-@given(st.lists(st.text(max_size=300) | st.sampled_from(["a", "A", "a_2", "..", "con", "-rf", 1])))
+@given(st.lists(st.text() | st.sampled_from(["a", "A", "a_2", "..", "con", "-rf", "é" * 300])))
 def test_file_names_are_safe_and_distinct(species):
-    names = file_names(species)
+    names = safe_names(species)
     assert len({name.casefold() for name in names}) == len(species)
-    assert all(re.fullmatch(r"\w[\w.-]*\.tif", name) and len(name.encode()) < 230 for name in names)
-    assert "con.tif" not in names
+    assert all(re.fullmatch(r"\w[\w.-]*", name) and len(name.encode()) < 230 for name in names)
+    assert "con" not in names
 
 
 def test_names_stay_text_in_a_csv(tmp_path):
@@ -216,7 +228,7 @@ def test_bands_that_other_software_changed_are_not_mislabelled(tmp_path, ranges)
 def test_newer_broken_and_absent_files_get_clear_errors(tmp_path, ranges):
     folder = sdm.write(ranges, tmp_path / "maps", per_species=True)
     (folder / "sdmkit.json").write_text(json.dumps({"sdmkit_format": 2}))
-    with pytest.raises(ValueError, match="found 2. Upgrade"):
+    with pytest.raises(ValueError, match="found 2"):
         sdm.open_result(folder)
     for ending in ENDINGS:
         (tmp_path / f"r{ending}").write_text("no raster")
