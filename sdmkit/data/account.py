@@ -17,12 +17,13 @@ Dropped = list[tuple[Hashable | None, str, int]]
 def sift(species: pd.Categorical, faults: Mapping[str, np.ndarray]) -> tuple[np.ndarray, Dropped]:
     """Which rows have no fault, and the others counted under the first fault they have."""
     kept = np.ones(len(species), bool)
-    names = [None, *species.categories]
+    names = [None, *species.categories.tolist()]
     dropped: Dropped = []
     for reason, faulty in faults.items():
-        rows = np.bincount(species.codes[kept & faulty].astype(np.intp) + 1)
-        dropped += [(names[code], reason, int(rows[code])) for code in np.flatnonzero(rows)]
-        kept &= ~faulty
+        rows = np.flatnonzero(kept & faulty)
+        counts = np.bincount(species.codes[rows].astype(np.intp) + 1).tolist()
+        dropped += [(name, reason, n) for name, n in zip(names, counts, strict=False) if n]
+        kept[rows] = False
     return kept, dropped
 
 
@@ -42,7 +43,7 @@ def list_reasons(dropped: pd.DataFrame) -> str:
 def lost_species(dropped: pd.DataFrame, used: Iterable[Hashable]) -> list[Hashable]:
     """The species that have dropped records and no others."""
     named = pd.Index(dropped["species"].dropna().unique())
-    return list(named[~named.isin(list(used))])
+    return list(named[~named.isin(pd.Index(used))])
 
 
 def require_rows(kept: np.ndarray, dropped: Dropped) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import io
+import struct
 import warnings
 import zipfile
-from collections.abc import Sequence
-from itertools import islice, zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sdmkit.data.cells import tidy_name
 from sdmkit.data.headers import (
     HEADER_ROWS,
     column_names,
@@ -36,33 +39,61 @@ def pick(names: Sequence[str], layer: str | None, kind: str) -> str:
 
 def read_excel(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
     """The sheet that has coordinates. Cells go through text, as a column may mix types."""
-    import openpyxl
-
-    with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise ValueError("Expected an Excel workbook, found another kind of zip file.")
-        for member in archive.infolist():
-            refuse_expansion(member)
     with path.open("rb") as stream, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it leaves out
-        sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs store a wrong size
-        tops = {sheet.title: list(islice(sheet.values, HEADER_ROWS)) for sheet in sheets}
+        sheets = _sheets(stream) if zipfile.is_zipfile(path) else _old_sheets(stream)
+        tops = {name: list(islice(rows, HEADER_ROWS)) for name, rows in sheets.items()}
         filled = [name for name, top in tops.items() if any(map(count_filled, top))]
         located = [n for n in filled if recognised_header(tops[n], request.expected) is not None]
         name = pick(filled if layer else located or filled, layer, "sheet with a table")
-        start = find_header(tops[name], request.expected)
-        rows = islice(sheets[list(tops).index(name)].values, start, None)
-        columns = list(zip_longest(*rows))
+        rows = chain(tops[name][find_header(tops[name], request.expected) :], sheets[name])
+        header = next(rows)
+        # Cells to the right of the header are notes, and could make the table enormous.
+        columns = list(zip_longest(header, *(row[: len(header)] for row in rows if len(row))))
     text = [pa.array([_cell_text(cell) for cell in column[1:]], pa.string()) for column in columns]
     table = pa.table(text, names=column_names([column[0] for column in columns]))
     # Stored numbers always come with a point, whatever mark the typed ones have.
     return request.to_frame(table, ",")
 
 
+def _sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
+    import openpyxl
+
+    with zipfile.ZipFile(stream) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise ValueError("Expected an Excel workbook, found another kind of zip file.")
+        for member in archive.infolist():
+            refuse_expansion(member)
+    sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs store a wrong size
+    return {sheet.title: sheet.values for sheet in sheets}
+
+
+def _old_sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(file_contents=stream.read(), logfile=io.StringIO())
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, IndexError, struct.error) as error:
+        raise ValueError(
+            "Expected an Excel workbook, found a damaged file, one with a password, or text. "
+            "Save it again as .xlsx or .csv."
+        ) from error
+
+    def value(cell: Any) -> Any:
+        """The format has one type for dates, truth values and all numbers."""
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return tidy_name(cell.value)
+
+    return {sheet.name: ([value(cell) for cell in row] for row in sheet) for sheet in book}
+
+
 def _cell_text(cell: Any) -> str | None:
-    return None if cell is None else str(cell)
+    return None if cell in (None, "") else str(cell)
 
 
 def read_arrow(path: Path, request: Request) -> pd.DataFrame:
@@ -70,7 +101,10 @@ def read_arrow(path: Path, request: Request) -> pd.DataFrame:
     import pyarrow.dataset
 
     kind = "feather" if path.suffix.lower() in (".feather", ".arrow") else "parquet"
-    dataset = pyarrow.dataset.dataset(path, format=kind)
+    try:
+        dataset = pyarrow.dataset.dataset(path, format=kind)
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"Expected a whole {kind} file, found a damaged or other one.") from error
     names = dataset.schema.names
     columns = [names[place] for place in request.chosen(names)]
     if b"geo" in (dataset.schema.metadata or {}):
@@ -97,7 +131,11 @@ def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
     """A data frame, tibble, sf object or matrix that R saved. No R code runs."""
     import rdata
 
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "sfc": _r_points, "Date": _r_dates}
+    classes = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "sfc": _r_points,
+        **dict.fromkeys(("Date", "POSIXct"), _r_dates),
+    }
     try:
         with warnings.catch_warnings():
             # It warns of each class that it reads as its parent, such as a tibble.
@@ -115,8 +153,9 @@ def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def _r_dates(days: Any, attrs: Any) -> Any:
-    return pd.to_datetime(np.ma.filled(days.astype(float), np.nan), unit="D")
+def _r_dates(times: Any, attrs: Any) -> Any:
+    unit = "D" if "Date" in attrs["class"] else "s"
+    return pd.to_datetime(np.ma.filled(times.astype(float), np.nan), unit=unit)
 
 
 def _r_points(points: Any, attrs: Any) -> Any:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data import downloads, nceas
-from sdmkit.data.catalog_file import Entry, read_catalog
+from sdmkit.data.catalog_file import ABOUT, Entry, read_catalog
+from sdmkit.data.cells import tidy_name
 from sdmkit.data.columns import as_list
 from sdmkit.data.lifting import list_names
 from sdmkit.data.occurrences import read_occurrences
@@ -131,11 +132,7 @@ def load(
         Show a bar during downloads.
     """
     entry = _entry(name, catalog)
-    about = {
-        key: entry.fields[key]
-        for key in ("title", "citation", "license", "crs")
-        if key in entry.fields
-    }
+    about = {key: entry.fields[key] for key in ABOUT if key in entry.fields}
     if "regions" in entry.fields:
         parts = nceas.load_group(
             entry, region, group, lambda path: downloads.obtain(entry, path, progress)
@@ -150,6 +147,7 @@ def load(
 
 def _entry(name: str, catalog: str | Path | None) -> Entry:
     entries = read_catalog(catalog)
+    name = tidy_name(name)
     if name not in entries:
         raise ValueError(
             f"Expected one of the data sets {list_names(entries, 50)}, found {name!r}."
@@ -205,21 +203,19 @@ def _read_tables(entry: Entry, files: dict[str, Path]) -> dict[str, Any]:
         for key in ("records", "surveys", "background")
         if key in entry.fields
     }
+    name, crs = entry.fields.get("name"), entry.fields.get("crs")
     tables = {}
+    if "surveys" in paths:
+        tables["surveys"] = read_surveys(paths["surveys"], name=name)
+    if "records" in paths and paths["records"] == paths.get("surveys"):
+        tables["records"] = read_occurrences(_presences(tables["surveys"]))
+    elif "records" in paths:
+        columns = entry.fields.get("columns", {})
+        tables["records"] = read_occurrences(paths["records"], name=name, **columns)
+    # Longitudes, and files that state their CRS, keep their own.
+    tables |= {key: table.set_crs(crs) for key, table in tables.items() if crs and not table.crs}
     if "background" in paths:
         tables["background"] = read_table(paths["background"])
-    for key, read in (("surveys", read_surveys), ("records", read_occurrences)):
-        if key in paths:
-            same = key == "records" and paths.get("surveys") == paths["records"]
-            table = read(
-                _presences(tables["surveys"]) if same else paths[key], name=entry.fields.get("name")
-            )
-            # Longitudes, and files that state their CRS, don't take that of the rasters.
-            tables[key] = (
-                table
-                if table.crs or "crs" not in entry.fields
-                else table.set_crs(entry.fields["crs"])
-            )
     return tables
 
 
@@ -230,17 +226,24 @@ def _presences(surveys: Any) -> Any:
 
 
 def _open_rasters(entry: Entry, files: dict[str, Path]) -> dict[str, Any]:
-    parts: dict[str, Any] = {"categorical": entry.names("categorical")}
-    for key in ("future", "cube"):
-        if (spec := entry.fields.get(key)) is None:
-            continue
-        from sdmkit.data.covariates import open_covariates
-
-        source: Any = _matching(entry, files, spec)
-        if isinstance(spec, dict):
-            source = {name: _one(entry, files, path) for name, path in spec.items()}
-        parts[key] = open_covariates(
-            source, categorical=parts["categorical"], crs=entry.fields.get("crs")
-        )
-        parts["covariates"] = list(parts[key].data_vars)
+    categorical = entry.names("categorical")
+    parts: dict[str, Any] = {"categorical": categorical}
+    if "cube" in entry.fields:
+        parts["cube"] = _open(entry, files, "cube", categorical)
+        parts["covariates"] = list(parts["cube"].data_vars)
+    if "future" in entry.fields:
+        parts["future"] = _open(entry, files, "future", [])
+        # A projection often lacks the layers that don't change, such as soil.
+        if present := [name for name in categorical if name in parts["future"]]:
+            parts["future"] = _open(entry, files, "future", present)
     return parts
+
+
+def _open(entry: Entry, files: dict[str, Path], key: str, categorical: list[str]) -> Any:
+    from sdmkit.data.covariates import open_covariates
+
+    spec = entry.fields[key]
+    source: Any = _matching(entry, files, spec)
+    if isinstance(spec, dict):
+        source = {name: _one(entry, files, path) for name, path in spec.items()}
+    return open_covariates(source, categorical=categorical, crs=entry.fields.get("crs"))

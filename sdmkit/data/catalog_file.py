@@ -9,19 +9,21 @@ from typing import Any
 
 import yaml
 
+from sdmkit.data.cells import tidy_name
 from sdmkit.data.columns import as_list
-from sdmkit.data.delimited import guess_encoding
 from sdmkit.data.lifting import list_names
 from sdmkit.data.tables import naming
+from sdmkit.data.text_layout import guess_encoding
 
-MAX_CATALOG_BYTES = 4 << 20
+MAX_CATALOG_BYTES = 1 << 20
+ABOUT = ("title", "citation", "license", "crs")
 #: Field to the kinds of value it may have.
 _FIELDS: dict[str, Any] = {
-    **dict.fromkeys(("title", "citation", "license", "crs", "name", "url", "folder"), str),
+    **dict.fromkeys((*ABOUT, "name", "url", "folder"), str),
     **dict.fromkeys(("records", "surveys", "background"), str),
     **dict.fromkeys(("cube", "future"), str | list | dict),
     **dict.fromkeys(("categorical", "unpack"), str | list),
-    **dict.fromkeys(("files", "regions"), dict),
+    **dict.fromkeys(("files", "regions", "columns"), dict),
 }
 
 
@@ -66,15 +68,18 @@ def read_catalog(path: str | Path | None) -> dict[str, Entry]:
         if path.stat().st_size > MAX_CATALOG_BYTES:
             raise ValueError(f"Expected a catalog of at most {MAX_CATALOG_BYTES >> 20} MB.")
         content = path.read_bytes()
+        text = content.decode(guess_encoding(content)).replace(":\xa0", ": ")
         try:
-            catalog = yaml.load(content.decode(guess_encoding(content)), _Loader)
+            catalog = yaml.load(text, _Loader)
         except (yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"Expected YAML: {' '.join(str(error).split())}") from error
         datasets = catalog.get("datasets") if isinstance(catalog, dict) else None
         if not isinstance(datasets, dict):
             found = "an empty file" if catalog is None else "no such list"
             raise ValueError(f"Expected named data sets under 'datasets:', found {found}.")
-        return {name: _entry(name, fields, path.parent) for name, fields in datasets.items()}
+        return {
+            tidy_name(name): _entry(name, fields, path.parent) for name, fields in datasets.items()
+        }
 
 
 def is_inside(path: str) -> bool:
@@ -99,6 +104,7 @@ def _entry(name: str, fields: Any, beside: Path) -> Entry:
     }
     for key, value in fields.items():
         _check_field(name, key, value)
+    fields |= {key: tidy_name(fields[key]) for key in (*ABOUT, "name") if key in fields}
     files = {
         path: _checksum(name, path, digest) for path, digest in fields.get("files", {}).items()
     }
@@ -108,6 +114,11 @@ def _entry(name: str, fields: Any, beside: Path) -> Entry:
         raise ValueError(f"Expected 'files:' with checksums in {name!r}, as it has a url.")
     if unlisted := [path for path in as_list(fields.get("unpack", ())) if path not in files]:
         raise ValueError(f"Expected {unlisted[0]!r} of {name!r} among its files, to unpack it.")
+    if unknown := fields.get("columns", {}).keys() - {"species", "x", "y"}:
+        raise ValueError(f"Expected species, x or y under 'columns:', found {list_names(unknown)}.")
+    for region in fields.get("regions", {}).values():
+        if not (isinstance(region, dict) and {"crs", "groups"} <= region.keys()):
+            raise ValueError(f"Expected 'crs:' and 'groups:' in each region of {name!r}.")
     own = "folder" in fields or "url" not in fields
     folder = beside / Path(fields.get("folder", ".")).expanduser() if own else None
     return Entry(name, fields, files, folder)

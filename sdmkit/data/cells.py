@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+MAX_THREADS = 8
 _NO_ANSWER = ("", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n", "unknown", "doubtful")
 # In a survey these may as well mean an absence, so there they are refused.
 _NO_NUMBER = (*_NO_ANSWER, "none", "nd", "-", "--", ".")
@@ -42,20 +44,32 @@ def tidy_name(name: Any) -> str:
     """
     if isinstance(name, float | np.floating) and name.is_integer():
         name = int(name)
-    return " ".join(unicodedata.normalize("NFC", str(name).translate(_INVISIBLE)).split())
+    text = str(name)
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
 
 
 def to_names(column: pd.Series) -> pd.Categorical:
     """Tidied names with sorted categories. Only an empty cell is missing."""
-    codes, found = pd.factorize(column)
+    codes, found = _distinct(column)
     names = [tidy_name(name) for name in found]
     # Ligatures and full-width letters stay as typed, unless they would split a species in two.
     plain = {name: unicodedata.normalize("NFKC", name) for name in names}
     spellings = Counter(plain.values())
     names = [plain[name] if spellings[plain[name]] > 1 else name for name in names]
     categories = pd.Index(sorted(set(names) - {""}), dtype=str)
-    recode = np.append(categories.get_indexer(names), -1).astype(np.int32)
+    recode = np.append(categories.get_indexer(names), -1).astype(
+        np.min_scalar_type(-len(names) - 2)
+    )
     return pd.Categorical.from_codes(recode[codes], categories, validate=False)
+
+
+def in_use(names: pd.Categorical) -> pd.Categorical:
+    """As ``remove_unused_categories``, which is slow because it sorts all the codes."""
+    used = np.zeros(len(names.categories) + 1, bool)
+    used[names.codes] = True
+    return names if used[:-1].all() else names.set_categories(names.categories[used[:-1]])
 
 
 def to_numbers(column: pd.Series, decimal: str | None = None) -> np.ndarray:
@@ -128,8 +142,8 @@ def read_presence(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if pd.api.types.is_numeric_dtype(column):
         amounts = to_numbers(column)
     else:
-        codes, found = pd.factorize(column)
-        amounts = np.array([*map(_amount, found), np.nan])[codes]
+        codes, found = _distinct(column)
+        amounts = np.array([*map(_amount, found), np.nan], np.float32)[codes]
     return amounts, (amounts < 0) | np.isinf(amounts)
 
 
@@ -156,24 +170,30 @@ def infer_numbers(table: pa.Table, names: Iterable[Hashable], separator: str) ->
     """
     names = set(names)
     columns = dict(enumerate(table.columns))
-    numbers, local = {}, {}
-    for place, name in enumerate(table.column_names):
-        text = columns[place]
-        if name not in names:
-            continue
-        plain = _plain_numbers(text)
-        if plain is None and _possible_marks(_tidy_numbers(text[:50])):
-            text = _tidy_numbers(text)
-            plain = _plain_numbers(text)
-            if plain is None and _possible_marks(text):
-                local[place] = text
-        if plain is not None:
-            numbers[place] = plain
+    places = [place for place, name in enumerate(table.column_names) if name in names]
+    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+        found = dict(zip(places, pool.map(_infer, map(columns.get, places)), strict=True))
+    numbers = {place: column for place, column in found.items() if column is not None}
+    local = {
+        place: numbers.pop(place) for place in list(numbers) if numbers[place].type == pa.string()
+    }
     if local:
         pointed = (place for place, plain in numbers.items() if pa.types.is_floating(plain.type))
         local |= {place: _tidy_numbers(columns[place]) for place in pointed}
         numbers |= _local_numbers(local, separator)
     return pa.table(list((columns | numbers).values()), names=table.column_names)
+
+
+def _infer(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Plain numbers as numbers, numbers in a local style as tidied text, or else None."""
+    if (plain := _plain_numbers(text)) is not None:
+        return plain
+    if not _possible_marks(_tidy_numbers(text[:50])):
+        return None
+    text = _tidy_numbers(text)
+    if (plain := _plain_numbers(text)) is not None:
+        return plain
+    return text if _possible_marks(text) else None
 
 
 def _local_numbers(texts: dict[int, pa.ChunkedArray], separator: str) -> dict[int, Any]:
@@ -204,6 +224,15 @@ def _plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
         except pa.ArrowInvalid:
             continue
     return None
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the values in use, or -1 if it is missing, and those values."""
+    if column.dtype != "category":
+        codes, found = pd.factorize(column)
+        return codes, found.tolist()
+    used = in_use(column.array)
+    return used.codes, used.categories.tolist()
 
 
 def _as_text(column: pd.Series) -> pa.ChunkedArray:

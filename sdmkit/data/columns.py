@@ -22,7 +22,7 @@ ROLE_NAMES = {
     "x": "x pointx xcoord xcoordinate coordx coordsx1 easting utmx xutm utme utmeasting",
     "y": "y pointy ycoord ycoordinate coordy coordsx2 northing utmy yutm utmn utmnorthing",
     "geometry": "geometry wkt geom thegeom",
-    "presence": "occurrencestatus presenceabsence presabs presence",
+    "presence": "occurrencestatus presenceabsence presabs prab presence",
     # These may mean something else (lead, protected area), so their values have to agree.
     "flag": "occurrence occ present pres pa pb detected observed status",
     "count": "individualcount count abundance",
@@ -34,7 +34,7 @@ ROLE_NAMES = {
     "stationid station transect quadrat sitename plotname locationid",
     "origin": "datasetkey basisofrecord group",
     "other": "id gbifid occurrenceid recordid objectid fid oid uid uuid cellid pointid cell "
-    "index row rowid rownames record no nr month day time fold coordinateprecision",
+    "index row rowid rownames record nr month day time fold coordinateprecision",
 }
 _ROLES = {
     key: (role, rank) for role, keys in ROLE_NAMES.items() for rank, key in enumerate(keys.split())
@@ -42,8 +42,10 @@ _ROLES = {
 _UNIT = re.compile(r"\s*[(\[].*[)\]]\s*$")
 _DEGREES = re.compile(r"(lon|long|longitude|lat|latitude)(dd|deg|degrees|dec|decimal|wgs84)+")
 _IDENTIFIER = re.compile(r"(?i:[\W_](id|key|no|nr)$|^id[\W_])|[a-z](ID|Id|Key)$")
-# What pandas, readr and read.csv call the nameless column of a table's row names.
-_ROW_NAMES = re.compile(r"Unnamed: \d+|\.\.\.\d+|X\.\d+|field_1|")
+# What people, pandas, readr, read.csv and GDAL call a table's row numbers.
+_ROW_NAMES = re.compile(
+    r"Unnamed: \d+|\.\.\.\d+|X\.\d+|[Nn]o\.?|field_1|level_0|__index_level_\d+__|"
+)
 
 
 def name_key(name: Hashable) -> str:

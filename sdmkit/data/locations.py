@@ -35,9 +35,9 @@ class Locations:
         }
 
     def as_geometry(self, rows: np.ndarray) -> Any:
-        import geopandas
+        from sdmkit.data.deferred_points import make_points
 
-        return geopandas.points_from_xy(self.x[rows], self.y[rows], crs=self.crs)
+        return make_points(self.x[rows], self.y[rows], self.crs)
 
 
 def locate(
@@ -103,28 +103,34 @@ def _from_geometry(column: pd.Series, shapes: Any, crs: Any) -> Locations:
             f"The points are in {own.name}, but crs= says {crs.name}. Leave crs= out: "
             "points are moved to the CRS of the covariates when they are sampled."
         )
+    crs = crs if own is None else own
+    if pending := getattr(shapes, "pending", None):  # see deferred_points
+        return _checked(Locations(pending[0].copy(), pending[1].copy(), crs, (column.name,)))
     shapes = np.asarray(shapes)
     if (bad := shapely.get_num_coordinates(shapes) > 1).any():
         raise bad_cell(column, bad, "a single point", "Use .explode() or .centroid first.")
     xy = np.full((2, len(shapes)), np.nan)
     points, rows = shapely.get_coordinates(shapes, return_index=True)
     xy[:, rows] = points.T
-    return _checked(Locations(xy[0], xy[1], crs if own is None else own, (column.name,)))
+    return _checked(Locations(xy[0], xy[1], crs, (column.name,)))
 
 
 def _from_columns(table: pd.DataFrame, pair: tuple[Hashable, Hashable], crs: Any) -> Locations:
     in_degrees = all(role_of(name) in ("longitude", "latitude") for name in pair)
     x, y = ((to_degrees if in_degrees else to_numbers)(table[name]) for name in pair)
-    # Maxent's files call their coordinates longitude and latitude even when these are metres.
-    in_metres = np.count_nonzero(np.fmax(abs(x), abs(y)) > 360) > np.isfinite(x).sum() / 2
     by_definition = name_key(pair[0]) in ("decimallongitude", "xwgs84")
-    if crs is None and in_degrees and (by_definition or not in_metres):
+    if crs is None and in_degrees and (by_definition or not _in_metres(x, y)):
         crs = _parse_crs("EPSG:4326")
     return _checked(Locations(x, y, crs, pair))
 
 
+def _in_metres(x: np.ndarray, y: np.ndarray) -> bool:
+    """Maxent's files call their coordinates longitude and latitude even when these are metres."""
+    return bool(np.count_nonzero(np.fmax(abs(x), abs(y)) > 360) > np.isfinite(x).sum() / 2)
+
+
 def _on_earth(longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
-    return (abs(longitude) <= 360) & (abs(latitude) <= 90)
+    return (longitude >= -360) & (longitude <= 360) & (latitude >= -90) & (latitude <= 90)
 
 
 def _checked(locations: Locations) -> Locations:
@@ -132,14 +138,14 @@ def _checked(locations: Locations) -> Locations:
     if locations.crs is None or not locations.crs.is_geographic:
         return locations
     x, y = locations.x, locations.y
-    beyond = np.count_nonzero((abs(y) > 90) & _on_earth(y, x))
-    if beyond >= max(min(3, len(y) / 2), 1) and not ((abs(x) > 90) & _on_earth(x, y)).any():
-        names = locations.columns
-        remedy = f"pass x={names[1]!r}, y={names[0]!r}" if len(names) == 2 else "swap x and y"
-        # Among very many records a few such rows are slips, whatever the others look like.
-        if beyond * 100 >= len(y):
-            raise ValueError(
-                f"Expected latitudes from -90 to 90, found {beyond:,} beyond that. Latitude and "
-                f"longitude look swapped: {remedy}, or correct those rows."
-            )
-    return locations
+    as_given, swapped = _on_earth(x, y), _on_earth(y, x)
+    beyond = np.count_nonzero(swapped & ~as_given)
+    # A few such rows are slips, and so is any number if others are right only as they stand.
+    if beyond < max(min(3, len(y) / 2), len(y) / 100, 1) or (as_given & ~swapped).any():
+        return locations
+    names = locations.columns
+    remedy = f"pass x={names[1]!r}, y={names[0]!r}" if len(names) == 2 else "swap x and y"
+    raise ValueError(
+        f"Expected latitudes from -90 to 90, found {beyond:,} beyond that. Latitude and "
+        f"longitude look swapped: {remedy}, or correct those rows."
+    )

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sdmkit.data.account import require_rows, sift, warn_of_lost_species
-from sdmkit.data.cells import to_numbers, to_years
+from sdmkit.data.cells import in_use, to_numbers, to_presence, to_years
 from sdmkit.data.columns import as_list, find_column, is_bookkeeping, name_key, named_column
 from sdmkit.data.labels import find_presence, is_binary, read_amounts, read_species
 from sdmkit.data.lifting import list_names
@@ -94,10 +94,12 @@ def read_occurrences(
             named_column(table.columns, column)
         locations = require_locations(table, x, y, crs)
         named_by = find_column(table.columns, "species", species)
-        if named_by is None and name is None:
-            _refuse_surveys(table, locations.columns)
-        names = read_species(table, named_by, name)
+        if presence is None and _already_read(table):
+            presence = False
         marked_by = find_presence(table, presence, [named_by, *locations.columns])
+        if marked_by is None and presence is None:
+            _refuse_surveys(table, named_by, locations.columns)
+        names = read_species(table, named_by, name)
         faults = {"absent": read_amounts(table, marked_by) == 0, "no species": names.isna()}
         faults |= locations.faults() | _filters(table, years, max_uncertainty)
         kept, dropped = sift(names, faults)
@@ -105,21 +107,22 @@ def read_occurrences(
 
     earlier = list(table.attrs.get("dropped", []))
     spent = [named_by, *locations.columns, "species", "geometry"]
-    records = pd.DataFrame(table).drop(columns=spent, errors="ignore")[kept].reset_index(drop=True)
-    records.insert(0, "species", _used_names(names[kept]))
-    del table, faults
-    pa.default_memory_pool().release_unused()  # the points need the room
+    records = _take(pd.DataFrame(table).drop(columns=spent, errors="ignore"), kept)
+    records.insert(0, "species", in_use(names[kept]))
     records.insert(1, "geometry", locations.as_geometry(kept))
-    records = geopandas.GeoDataFrame(records, geometry="geometry", copy=False)
+    records = geopandas.GeoDataFrame(records, copy=False)
+    del table, locations
+    pa.default_memory_pool().release_unused()  # or the parser's memory stays taken
     records.attrs = {"dropped": earlier + dropped}
     warn_of_lost_species(dropped, records["species"].cat.categories)
     return records
 
 
-def _used_names(names: pd.Categorical) -> pd.Categorical:
-    # remove_unused_categories sorts all the codes to learn this.
-    used = np.bincount(names.codes, minlength=len(names.categories)) > 0
-    return names if used.all() else names.set_categories(names.categories[used])
+def _take(table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    """As ``table[kept]`` with a fresh index, but quicker: that goes by way of positions."""
+    columns = {place: column.array[kept] for place, (_, column) in enumerate(table.items())}
+    rows = pd.RangeIndex(np.count_nonzero(kept))
+    return pd.DataFrame(columns, rows, copy=False).set_axis(table.columns, axis=1)
 
 
 def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
@@ -135,16 +138,26 @@ def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
     return [name for name in names if name_key(name) in keys]
 
 
-def _refuse_surveys(table: pd.DataFrame, coordinates: Collection[Hashable]) -> None:
+def _already_read(table: pd.DataFrame) -> bool:
+    return "dropped" in table.attrs and "category" in map(str, table.filter(["species"]).dtypes)
+
+
+def _refuse_surveys(
+    table: pd.DataFrame, named_by: Hashable | None, coordinates: Collection
+) -> None:
+    """Raise for columns of 0 and 1 where no species is named: their zeros may be absences."""
+    if named_by is not None and table[named_by].dtype != np.float32:  # as read_surveys gives it
+        return
     binary = [
         name
         for name, column in table.items()
-        if name not in coordinates and not is_bookkeeping(name) and is_binary(column)
+        if name == named_by or not (name in coordinates or is_bookkeeping(name))
+        if is_binary(column) and (to_presence(column) == 0).any()
     ]
-    if len(binary) > 1:
+    if binary:
         raise ValueError(
-            f"Expected a species column, found columns of 0 and 1: {list_names(binary)}. Read "
-            'such a table with read_surveys, or pass name="..." if all rows are of one species.'
+            f"Found no species names, but presences and absences in {list_names(binary)}. Use "
+            f"read_surveys, or pass presence={binary[0]!r}, or presence=False to keep every row."
         )
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from sdmkit.data.account import Dropped, dropped_table, require_rows, sift, warn_of_lost_species
 from sdmkit.data.background import auto_background
-from sdmkit.data.cells import share_of_numbers, to_names, to_numbers
+from sdmkit.data.cells import in_use, share_of_numbers, to_names, to_numbers
 from sdmkit.data.columns import as_list, find_column, is_bookkeeping, named_column
 from sdmkit.data.labels import find_presence, read_amounts, read_species
 from sdmkit.data.lifting import list_names, require_names
@@ -86,7 +86,7 @@ def read_records(
         kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)
-    names = names[kept].remove_unused_categories()
+    names = in_use(names[kept])
     warn_of_lost_species(dropped, names.categories, stacklevel=4)
     dropped = [*table.attrs.get("dropped", []), *dropped]
     return Records(rows.take(kept), names, rows.take(unrecorded), kinds, locations, dropped)
@@ -218,6 +218,12 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
         rows = _read_rows(table, kinds, locations)
         if rows.incomplete().all():
             raise ValueError("Expected background rows with all covariates, found none.")
+        ours = records.rows.covariates
+        if unlike := [name for name in kinds if rows.covariates[name].dtype != ours[name].dtype]:
+            raise ValueError(
+                f"Expected {list_names(unlike)} written as in the records, found codes in one "
+                "table and text in the other."
+            )
     if crs and locations and locations.crs and locations.crs != crs:
         from pyproj import Transformer
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from sdmkit.data.account import Dropped, require_rows, sift
-from sdmkit.data.cells import read_presence, tidy_name, to_names, to_presence
+from sdmkit.data.cells import read_presence, share_of_numbers, tidy_name, to_names, to_presence
 from sdmkit.data.columns import as_list, find_column, is_bookkeeping, named_column, role_of
 from sdmkit.data.labels import ONLY_SPECIES, find_presence, is_binary, read_amounts, read_species
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.locations import Locations, require_locations
+from sdmkit.data.memory import free_memory
 from sdmkit.data.tables import naming, read_table
 
 if TYPE_CHECKING:
@@ -112,41 +112,53 @@ def _layout(table: pd.DataFrame, species: Any, others: list) -> tuple[Hashable |
     if pd.api.types.is_list_like(species):
         return None, [named_column(table.columns, column) for column in species]
     column = find_column([n for n in table.columns if n not in others], "species", species)
-    if column is None or not is_binary(table[column]):
+    if column is None or find_presence(table, None, [column, *others]) is not None:
         return column, []
-    # Names that are all 0 or 1 are no names: this is the column of one species.
-    return None, [] if species is None else [column]
+    # With nothing else to tell of presence, 0 and 1 are no names: this is one species' column.
+    if is_binary(table[column]) and share_of_numbers(table[column]) == 1:
+        return None, [] if species is None else [column]
+    return column, []
 
 
 def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance: bool) -> list:
     """The columns of a wide table that hold presences. Covariates and notes are passed over."""
     if presence:
         return [named_column(table.columns, presence)]
-    species, counts = [], []
-    for name, column in table.items():
-        if name in others or column.dtype.name == "geometry" or _is_about_the_survey(name):
-            continue
-        amounts, unknown = read_presence(column)
-        answers = amounts[~np.isnan(amounts)]
-        binary = (answers == 0) | (answers == 1)
-        if binary.all() or (unknown.any() and binary.mean() >= 0.5):
-            species.append(name)  # where a few cells are slips, reading it will name them
-        elif not unknown.any() and (abundance or role_of(name) == "count"):
-            species.append(name)
-        elif not unknown.any() and (answers == 0).any():
-            counts.append(name)
+    kinds = [
+        (name, _kind(column, abundance))
+        for name, column in table.items()
+        if not (name in others or column.dtype.name == "geometry" or _is_about_the_survey(name))
+    ]
+    species = [name for name, kind in kinds if kind in ("species", "empty")]
+    counts = [name for name, kind in kinds if kind == "counts"]
     if counts:
         raise ValueError(
             f"Expected 0 or 1, found other numbers in {list_names(counts)}. If they are counts or "
             "cover, pass abundance=True. If they are not species, name them in keep=."
         )
-    if all(table[name].isna().all() for name in species):
+    if all(kind != "species" for _, kind in kinds):
         raise ValueError(
             "Expected a species column, or a column of 0 and 1 for each species, found "
             f"{list_names(table.columns) if len(table) else 'no rows'}. Name them with species=."
         )
     read_species(table, None, None, species)  # raises for a long table with an unusual header
     return species
+
+
+def _kind(column: pd.Series, abundance: bool) -> Literal["species", "empty", "counts", "other"]:
+    amounts, unknown = read_presence(column)
+    answers = amounts[~np.isnan(amounts)]
+    if not len(answers):
+        return "empty"
+    binary = ((answers == 0) | (answers == 1)).mean()
+    if unknown.any():  # where only some cells are slips, reading the column will name them
+        enough = 0.5 if share_of_numbers(column) else 0.8
+        typed_counts = abundance and (answers == 0).any() and unknown.mean() <= 0.2
+        return "species" if binary >= enough or typed_counts else "other"
+    if binary == 1 or abundance or role_of(column.name) == "count":
+        return "species"
+    # Counts have zeros or blanks where a species wasn't found. Most covariates have neither.
+    return "counts" if (answers == 0).any() or len(answers) <= 0.75 * len(column) else "other"
 
 
 def _is_about_the_survey(name: Hashable) -> bool:
@@ -158,13 +170,15 @@ def _is_about_the_survey(name: Hashable) -> bool:
 def _from_wide(
     table: pd.DataFrame, locations: Locations, columns: list, name: str | None, blank: str | None
 ) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
-    require_names(columns, table.columns, "species")
     nameless = pd.Categorical.from_codes(np.full(len(table), -1), [])
     usable, dropped = sift(nameless, locations.faults())
     require_rows(usable, dropped)
-    values = np.empty((len(columns), usable.sum()), np.float32)
-    for place, column in enumerate(columns):
-        values[place] = np.sign(to_presence(table[column])[usable])
+    places = {column: place for place, column in enumerate(dict.fromkeys(columns))}
+    values = np.full((len(places), usable.sum()), np.nan, np.float32)
+    for label, column in table.items():
+        if label in places:  # names that differed only by stray spaces share a place
+            row = values[places[label]]
+            np.fmax(row, np.sign(to_presence(column)[usable]), out=row)
     if blank is None and np.isnan(values).any() and not (values == 0).any():
         raise ValueError(
             'Found presences and empty cells, but no absence. Pass blank="absent" if an empty '
@@ -172,7 +186,7 @@ def _from_wide(
         )
     if blank == "absent":
         np.nan_to_num(values, copy=False)
-    found = pd.DataFrame(values.T, columns=_wide_names(columns, name), copy=False)
+    found = pd.DataFrame(values.T, columns=_wide_names(list(places), name), copy=False)
     return found, np.flatnonzero(usable), dropped
 
 
@@ -200,13 +214,15 @@ def _from_long(
     survey = _survey_numbers(table, locations, site, rows)
     first = rows[np.unique(survey, return_index=True)[1]]
     shape = len(names.categories), len(first)
-    if (needed := 4 * shape[0] * shape[1]) > psutil.virtual_memory().available:
+    if (needed := 4 * shape[0] * shape[1]) > free_memory():
         raise MemoryError(
             f"{shape[1]:,} surveys of {shape[0]:,} species need {needed / 1e9:.1f} GB, more than "
             "is free. If these are presence-only records, use read_occurrences."
         )
     # A row that names no species stands for a survey that found nothing.
     listed = names.codes[rows] >= 0
+    if not listed.any():
+        raise ValueError("Expected names in the species column, found none.")
     cells = names.codes[rows][listed], survey[listed]
     found = np.sign(amounts[rows][listed]).astype(np.float32)
     if not (found == 0).any() and blank is None:

@@ -20,6 +20,7 @@ import pandas as pd
 
 from sdmkit.data import binary_tables
 from sdmkit.data.cells import tidy_name
+from sdmkit.data.columns import role_of
 from sdmkit.data.lifting import list_names
 from sdmkit.data.text_tables import Request, read_darwin_core, read_delimited
 
@@ -71,8 +72,6 @@ def read_table(
             raise ValueError(
                 f"Expected a whole file, found a damaged one ({error}). Download or save it again."
             ) from error
-        except UnicodeError as error:
-            raise ValueError(f"{error}. Pass encoding=, or save the file as UTF-8.") from error
     return _without_padding(_from_memory(table))
 
 
@@ -99,6 +98,8 @@ def _from_memory(source: Any) -> pd.DataFrame:
             f"Expected a data frame or the path of a table, found {type(source).__name__}. "
             'Wrap an array as pandas.DataFrame(array, columns=["x", "y"]).'
         )
+    if any(name and role_of(name) and name not in source.columns for name in source.index.names):
+        source = source.reset_index()
     tidy = {name: tidy_name(name) for name in source.columns if isinstance(name, str)}
     same = all(type(old) is str and old == new for old, new in tidy.items())
     return source if same else source.rename(columns=tidy)
@@ -120,9 +121,9 @@ def _read_file(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
         raise ValueError(
             "Expected a file or a Darwin Core archive, found a folder with no meta.xml."
         )
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in (".xlsx", ".xlsm", ".xls"):
         return binary_tables.read_excel(path, request, layer)
-    if suffix in (".xls", ".ods", ".numbers"):
+    if suffix in (".ods", ".numbers", ".xlsb"):
         raise ValueError(f"Expected .xlsx or .csv, found {suffix}. Save the sheet as one of those.")
     if suffix in (".rds", ".rda", ".rdata"):
         return binary_tables.read_r(path, layer)
@@ -154,11 +155,10 @@ def _without_padding(table: pd.DataFrame) -> pd.DataFrame:
     for _, column in table.items():
         if not empty.any():
             break
-        cells = column[empty]
-        blank = cells.isna().to_numpy()
-        if not pd.api.types.is_numeric_dtype(cells) and cells.dtype.name != "geometry":
-            blank = blank | cells.isin(["", " "]).to_numpy()
-        empty[empty] = blank
+        blank = column.isna()
+        if column.dtype.kind == "O" and column.dtype.name != "geometry":
+            blank |= column.isin(["", " "])
+        empty &= blank.to_numpy()
     if empty.any():
         table = table[~empty].reset_index(drop=True)
     spare = [n for n, c in table.items() if str(n).startswith("Unnamed: ") and c.isna().all()]

@@ -14,14 +14,14 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sdmkit.data import darwin_core, delimited
+from sdmkit.data import darwin_core, delimited, text_layout
 from sdmkit.data.cells import infer_numbers
 from sdmkit.data.columns import name_key, role_of
-from sdmkit.data.delimited import Layout
+from sdmkit.data.memory import free_memory
+from sdmkit.data.text_layout import Layout
 
 #: Real tables shrink about tenfold in a zip file. Deflate's own limit is near 1,000.
 MAX_EXPANSION = 500
@@ -59,7 +59,7 @@ class Request:
 def read_delimited(file: File, request: Request) -> pd.DataFrame:
     """A CSV, TSV or the like."""
     with _open(file) as stream:
-        layout = delimited.find_layout(stream, request.expected, request.encoding)
+        layout = text_layout.find_layout(stream, request.expected, request.encoding)
     return request.to_frame(_read(file, layout, request.chosen(layout.names)), layout.separator)
 
 
@@ -111,9 +111,9 @@ def _fill(column: Any, fallback: Any) -> Any:
 def _widened(file: File, layout: Layout) -> Layout:
     """A file may have further columns, which meta.xml doesn't mention."""
     with _open(file) as stream:
-        line = stream.readline(delimited.MAX_LINE_BYTES).decode(layout.encoding, "replace")
+        line = stream.readline(text_layout.MAX_LINE_BYTES).decode(layout.encoding, "replace")
     cells = (
-        delimited.split_line(line, layout.separator)
+        text_layout.split_line(line, layout.separator)
         if layout.quote
         else line.split(layout.separator)
     )
@@ -121,20 +121,20 @@ def _widened(file: File, layout: Layout) -> Layout:
 
 
 def _read(file: File, layout: Layout, chosen: list[int]) -> pa.Table:
-    _refuse_if_too_large(file, layout, chosen)
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+    _refuse_if_too_large(file, size, chosen)
     repeated = [p for p in chosen if role_of(layout.names[p]) in ("species", "presence", "origin")]
     with _open(file) as stream:
-        return delimited.read_text(stream, layout, chosen, repeated)
+        return delimited.read_text(stream, size, layout, chosen, repeated)
 
 
-def _refuse_if_too_large(file: File, layout: Layout, chosen: list[int]) -> None:
+def _refuse_if_too_large(file: File, size: int, chosen: list[int]) -> None:
     """Estimate the memory from the size of the file and the length of its first lines."""
-    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
     with _open(file) as stream:
         sample = np.frombuffer(stream.read(1 << 20), np.uint8)
     rows = size * np.count_nonzero(sample == ord("\n")) // max(len(sample), 1)
     needed = rows * (delimited.ROW_BYTES + 8 * len(chosen))
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := free_memory()):
         raise delimited.too_large(
             f"about {rows:,} rows need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free"
         )
