@@ -28,6 +28,7 @@ from .model.storage import load_model as load_model
 
 __version__: str
 from . import r as r
+from .analysis.change import change_areas as change_areas
 from .analysis.change import range_change as range_change
 from .analysis.collinearity import collinearity as collinearity
 from .analysis.comparison import compare as compare
@@ -42,3 +43,4 @@ from .analysis.responses import response_curves as response_curves
 from .analysis.validation import cross_validate as cross_validate
 from .view import plot as plot
 from .view.reporting import report as report
+from .view.summaries import describe as describe

@@ -107,7 +107,7 @@ def _continuous(data: Any, chosen: Any) -> tuple[pd.Index, pd.DataFrame]:
         plain = [n for n in names if {*data[n].dims} == {*dims}]
         step = ceil((prod(data.sizes[dim] for dim in dims) / MOST_ROWS) ** (1 / max(len(dims), 1)))
         layers = data[[n for n in plain if not data[n].attrs.get("categorical")]]
-        sample = layers.thin({dim: step for dim in layers.dims}).transpose(*layers.dims).compute()
+        sample = layers.thin(dict.fromkeys(layers.dims, step)).transpose(*layers.dims).compute()
         values = pd.DataFrame({name: layer.to_numpy().ravel() for name, layer in sample.items()})
     else:
         values = data[names].select_dtypes(["number", "bool"]).iloc[:: len(data) // MOST_ROWS + 1]

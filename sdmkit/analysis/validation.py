@@ -77,7 +77,7 @@ def cross_validate(
         table.insert(0, "fold", fold)
         tables.append(table)
     scores = pd.concat(tables, ignore_index=True)
-    scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": _fingerprint(splits)}
+    scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": fingerprint(splits)}
     if "threshold" in scores:
         scores.attrs["threshold"] = threshold
     return scores
@@ -116,21 +116,22 @@ def _score_fold(
 ) -> pd.DataFrame:
     train, test = map(sites.take, split)
     known = np.flatnonzero(train.counts.sum(axis=0))
-    species = sites.species[known]
-    train = replace(train, counts=train.counts[:, known], species=species)
+    train = replace(train, counts=train.counts[:, known], species=sites.species[known])
     fitted = fit_copy(model, train)
     limits = None
     if {"tss", "omission"} & set(metrics):
         trained = _samples(fitted, train, most=THRESHOLD_SITES)
         limits = np.array([_threshold(sample, rule) for sample in trained])
-    table = score_samples(_samples(fitted, test, limits), species, metrics, "cloglog")
-    table = table.set_axis(known).reindex(range(len(sites.species)))
+    table = score_samples(_samples(fitted, test, limits), fitted.species_, metrics, "cloglog")
+    table = table.set_index("species").reindex(sites.species.rename("species")).reset_index()
+    # R's models fit one species at a time, and leave out any that fails.
+    failed = getattr(fitted, "failed_", {})
+    unfitted = table["species"].map(lambda name: failed.get(name, "no training record"))
     presences = (test.counts > 0).sum(axis=0)
     return table.assign(
-        species=np.asarray(sites.species),
         presences=presences,
         absences=len(test) - presences,
-        reason=table["reason"].fillna(f"{', '.join(metrics)}: no training record"),
+        reason=table["reason"].fillna(f"{', '.join(metrics)}: " + unfitted.astype(str)),
     )
 
 
@@ -152,7 +153,7 @@ def _threshold(sample: Sample, rule: str | float) -> float:
         return np.nan
 
 
-def _fingerprint(splits: list[Split]) -> str:
+def fingerprint(splits: list[Split]) -> str:
     digest = hashlib.sha256()
     for split in splits:
         for rows in split:

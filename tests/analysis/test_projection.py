@@ -37,7 +37,9 @@ def conditions(seed, n_reference):
 def test_mess_follows_its_definition(seed, n_reference):
     data, reference = conditions(seed, n_reference)
     result = sdm.mess(data[["c", "b", "a"]], reference, full=True)
-    each = data.apply(lambda c: c.map(lambda v, r=reference[c.name].to_numpy(): similarity(v, r)))
+    each = data.apply(
+        lambda column: column.apply(similarity, args=(reference[column.name].values,))
+    )
     np.testing.assert_allclose(result[[*"abc"]], each, rtol=1e-5)
     np.testing.assert_allclose(result["mess"], each.min(axis=1), rtol=1e-5)
     assert result["most_dissimilar"].tolist() == each.round(5).idxmin(axis=1).tolist()

@@ -64,6 +64,16 @@ def test_a_species_confined_to_the_test_fold_is_not_scored(sites):
     assert scores["auc"].isna().tolist() == (scores.species == sites.species[0]).tolist()
 
 
+def test_a_species_that_a_model_leaves_out_keeps_its_reason(sites):
+    class Failing(sdm.DeepMaxent):
+        def fit(self, X):
+            self.failed_ = {X.species[0]: "no convergence"}
+            return super().fit(replace(X, counts=X.counts[:, 1:], species=X.species[1:]))
+
+    scores = sdm.cross_validate(Failing(steps=2), sites, 2, "auc")
+    assert scores["reason"].tolist() == ["auc: no convergence", *[""] * 5] * 2
+
+
 def test_covariates_on_disk_score_as_those_in_memory(study, tmp_path):
     records = study.records.iloc[::10]
     scores = [
