@@ -1,0 +1,134 @@
+"""What all binarizers share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import joblib
+import numba
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sdmkit.data.lifting import (
+    as_matrix,
+    is_xarray,
+    map_species,
+    require_names,
+    scale_of,
+    species_of,
+)
+from sdmkit.data.pairing import Pair, pair_species
+
+PRESENCE = {"scale": "presence"}
+
+
+class Binarizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Turns any model's predictions into float32 presence: 1, 0, or NaN where missing."""
+
+    def fit(self, predicted: Any, observed: Any = None) -> Self:
+        """Note the species, for scikit-learn. This binarizer learns nothing and needs no fit."""
+        self._note_species(predicted)
+        return self
+
+    @property
+    def learns(self) -> bool:
+        """Whether ``transform`` needs a ``fit`` on surveys first."""
+        return False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = tags.target_tags.required = self.learns
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _note_species(self, predicted: Any) -> None:
+        species = species_of(predicted)
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = count_species(predicted)
+        if species is not None and all(isinstance(name, str) for name in species):
+            self.feature_names_in_ = species.to_numpy(object)
+
+
+class SurveyBinarizer(Binarizer):
+    """A binarizer that learns from presence-absence surveys."""
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def fit(self, predicted: Any, observed: Any = None) -> Self:
+        """Learn from predictions at the surveys, or from a raster and surveys with a geometry.
+
+        ``observed`` has a 0/1 column per species, matched by name, with NaN for not surveyed.
+        """
+        pair = pair_species(predicted, observed)
+        if np.isinf(pair.predicted).any():
+            raise ValueError("Expected finite predictions, found infinity. Use NaN for missing.")
+        self._learn(pair)
+        self._note_species(predicted)
+        self.species_, self.scale_ = pair.species, scale_of(predicted)
+        self._named = not pair.species.equals(pd.RangeIndex(len(pair.species)))
+        return self
+
+    @abstractmethod
+    def _learn(self, pair: Pair) -> None: ...
+
+    def _locate_species(self, predicted: Any) -> np.ndarray:
+        """Where each species of ``predicted`` stood in the fit, which must share its scale."""
+        check_is_fitted(self, "species_")
+        scale, species, n = scale_of(predicted), species_of(predicted), count_species(predicted)
+        if None not in (scale, self.scale_) and scale != self.scale_:
+            raise ValueError(
+                f"Expected the {self.scale_!r} scale that {type(self).__name__} was fitted on, "
+                f"found {scale!r}. Predict on the same scale both times."
+            )
+        if species is not None and (self._named or species.isin(self.species_).all()):
+            require_names(species, self.species_, "species in the fit")
+            return self.species_.get_indexer(species)
+        if n != len(self.species_):
+            raise ValueError(
+                f"Expected the {len(self.species_)} species of the fit, found {n}. "
+                "Only named species can be given in part."
+            )
+        return np.arange(n)
+
+
+def map_presence(function: Callable[[np.ndarray], np.ndarray], predicted: Any) -> Any:
+    return map_species(function, predicted, attrs=PRESENCE)
+
+
+def count_species(predicted: Any) -> int:
+    if not is_xarray(predicted):
+        shape = np.shape(predicted)
+        return (shape if len(shape) == 2 else as_matrix(predicted).shape)[1]
+    if "species" not in predicted.dims:
+        raise ValueError(
+            f"Expected a DataArray with a 'species' dimension, found {tuple(predicted.dims)}. "
+            "Keep that dimension by selecting with a list: .sel(species=[name])."
+        )
+    return predicted.sizes["species"]
+
+
+def require_probabilities(predicted: Any, method: str) -> None:
+    """Refuse output that is labelled as anything but a probability."""
+    if (scale := scale_of(predicted)) not in (None, "probability", "presence"):
+        raise ValueError(
+            f"{method} needs probabilities of presence, found the {scale!r} scale, which does not "
+            "compare across species. Use the model's predict_proba instead of predict."
+        )
+
+
+def count_threads(n_jobs: int | None, predicted: Any) -> int:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"Expected n_jobs to be None or a non-zero integer, found {n_jobs!r}.")
+    if is_xarray(predicted) and predicted.chunks:
+        return 1  # Dask already runs a block on every core.
+    if n_jobs is None:
+        return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
