@@ -148,11 +148,9 @@ def _gated(tiles: da.Array, check: Check, n_probes: int, identity: Any) -> da.Ar
     probes = _spread(tiles.numblocks, n_probes)
     samples = {(f"sample-{token}", *index): (_sample, (tiles.name, *index)) for index in probes}
     saw_all = len(probes) == tiles.npartitions
-    tasks = {
-        checker: DataNode(checker, check),
-        **samples,
-        gate: (partial(_open_gate, saw_all), checker, *samples),
-    }
+    tasks: dict[Any, Any] = {checker: DataNode(checker, check)}
+    tasks |= samples
+    tasks[gate] = (partial(_open_gate, saw_all), checker, *samples)
     for index in np.ndindex(tiles.numblocks):
         tasks[name, *index] = (_pass_gate, (tiles.name, *index), gate)
     return _of_tiles(name, tasks, tiles.chunks, [tiles])
@@ -224,7 +222,7 @@ def _window(window: tuple[slice, ...], tile: Tile) -> Tile:
     return Tile(shape, {name: layer[window] for name, layer in tile.layers.items()})
 
 
-def _of_tiles(name: str, tasks: dict, chunks: tuple, sources: Sequence[da.Array]) -> da.Array:
+def _of_tiles(name: str, tasks: dict, chunks: tuple, sources: Sequence[Any]) -> da.Array:
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=sources)
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), object))
 

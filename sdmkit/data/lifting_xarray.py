@@ -138,6 +138,8 @@ def mask_nodata(array: xr.DataArray) -> xr.DataArray:
     attrs = dict(array.attrs)
     for nodata in [attrs.pop(key) for key in ("_FillValue", "nodata") if key in attrs]:
         if nodata is not None and not np.isnan(nodata):
+            if array.chunks is None and array.size > 64 * blocks.MOST_CELLS:
+                array = array.chunk("auto")  # it may be a file that was opened and not yet read
             array = array.where(array != nodata)
     return array.drop_attrs(deep=False).assign_attrs(attrs)
 

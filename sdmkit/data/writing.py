@@ -80,10 +80,12 @@ def write(
 
     Examples
     --------
+    >>> import tempfile
     >>> import sdmkit as sdm
     >>> study = sdm.simulate(3, 100, shape=(30, 40))
-    >>> path = sdm.write(study.probability(), getfixture("tmp_path") / "truth.tif")
-    >>> sdm.open_result(path).attrs["scale"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = sdm.write(study.probability(), f"{folder}/truth.zarr")
+    ...     sdm.open_result(path).attrs["scale"]
     'probability'
     """
     if compression not in (None, "zstd", "deflate", "none"):
@@ -243,7 +245,7 @@ def _explaining_a_full_disk(paths: list[Path], *unnumbered: type[Exception]) -> 
     """GDAL and HDF5 report a failed write as one of ``unnumbered``, without its cause."""
     try:
         yield
-    except (OSError, *unnumbered) as error:
+    except Exception as error:
         code = getattr(error, "errno", None)
         if code not in _NO_ROOM and not isinstance(error, unnumbered):
             raise

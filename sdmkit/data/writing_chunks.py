@@ -72,7 +72,7 @@ class ChunkFiles:
 
     @classmethod
     def for_array(cls, values: da.Array, folder: Path, most_together: int) -> ChunkFiles:
-        block = chunk = values.chunksize
+        block = chunk = tuple(map(int, values.chunksize))
         if values.ndim > 2 and values.numblocks[0] == 1:
             # One species reads fast on its own, but thousands must not make millions of files.
             together = np.clip(blocks.MOST_CELLS // math.prod(block[1:]), 1, most_together)
@@ -124,7 +124,7 @@ class ChunkFiles:
         buffer = np.empty(self.chunk, self.dtype)
         axes = [_overlaps(part, size) for part, size in zip(window, self.chunk, strict=True)]
         for parts in itertools.product(*axes):
-            index, source, target = (tuple(part[i] for part in parts) for i in range(3))
+            index, source, target = zip(*parts, strict=True) if parts else ((), (), ())
             self.codec.decode((self.folder / _file_name(index)).read_bytes(), buffer.reshape(-1))
             result[target] = buffer[source]
         if self.on_read is not None:
@@ -141,7 +141,7 @@ def windows(shape: Sequence[int], step: Sequence[int]) -> Iterator[Window]:
     return itertools.product(*axes)
 
 
-def _overlaps(wanted: slice, size: int) -> Iterator[tuple[Any, slice, slice]]:
+def _overlaps(wanted: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
     """Each chunk that ``wanted`` touches, with what they share as a slice of either."""
     for i in range(wanted.start // size, -(-wanted.stop // size)):
         low, high = max(wanted.start, i * size), min(wanted.stop, (i + 1) * size)
@@ -158,7 +158,8 @@ def compute_chunks(jobs: Sequence[tuple[da.Array, ChunkFiles, Path]], progress: 
     run = uuid.uuid4().hex  # a cluster must never take an earlier run's writes for this one's
     tally = jobs[0][2] / f"tally-{run}"
     tally.touch()
-    saved, keys = [], []
+    saved: list[Any] = []
+    keys = []
     for values, files, scratch in jobs:
         files.folder.mkdir(parents=True, exist_ok=True)
         saved.append(

@@ -114,7 +114,11 @@ def _plain_coord(coord: xr.Variable) -> xr.Variable:
     values = coord.to_numpy()
     if values.dtype.kind in "OT" and any(isinstance(value, str) for value in values.flat):
         values = values.astype(object).astype(str)  # GDAL reads text of a fixed width alone
-    return xr.Variable(coord.dims, values, _plain_attrs(coord.attrs))
+    attrs = _plain_attrs(coord.attrs)
+    if isinstance(units := attrs.get("units"), str):
+        # xarray refuses to open a file with "years since", and UDUNITS reads this the same way.
+        attrs["units"] = re.sub(r"^(years?|months?) since\b", r"\1 after", units)
+    return xr.Variable(coord.dims, values, attrs)
 
 
 def _plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:

@@ -124,6 +124,13 @@ def test_extra_dimensions_and_a_lone_species_survive(tmp_path, ranges, ending):
 
 
 @every_format
+def test_years_before_the_present_stay_numbers(tmp_path, ranges, ending):
+    time = xr.Variable("time", [-20_000, 0], {"units": "years since 1950-01-01"})
+    past = ranges.expand_dims(time=2, axis=1).assign_coords(time=time)
+    assert_same(sdm.open_result(sdm.write(past, tmp_path / f"r{ending}")), past)
+
+
+@every_format
 def test_a_cube_keeps_its_categories(tmp_path, study, ending):
     cube = study.cube.assign(soil=study.cube["soil"].astype(float) + 2**30)
     path = sdm.write(cube, tmp_path / f"cube{ending}")
