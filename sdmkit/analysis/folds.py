@@ -158,7 +158,7 @@ class SpatialBlockCV(BaseCrossValidator):
                 rng = np.random.default_rng(copy.deepcopy(self.random_state))
                 loads = np.bincount(blocks, presences)
                 folds = _deal(loads, np.bincount(blocks), n_folds, rng)[blocks]
-            if (filled := np.count_nonzero(np.bincount(folds, presences))) == n_folds:
+            if (filled := len(np.unique(folds[presences > 0]))) == n_folds:
                 return folds
         raise ValueError(
             f"Expected a block with records for each of {n_folds} folds, found one for {filled}. "

@@ -9,21 +9,15 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.analysis.measures import MEASURES, NEED_PROBABILITY, Sample, Undefined
-from sdmkit.data.lifting import (
-    as_matrix,
-    is_xarray,
-    list_names,
-    require_names,
-    scale_of,
-    species_of,
-)
+from sdmkit.data.lifting import is_xarray, list_names, require_names, scale_of
+from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites import Sites
 
 Metrics = str | Iterable[str] | None
 
 ABUNDANCE_CLASSES = ("rare", "common", "abundant")
-#: Species whose columns are made contiguous together: a few cache lines of each row.
-BLOCK_SPECIES = 64
+#: Species' columns are made contiguous in tiles that stay in the processor's cache.
+BLOCK_SPECIES, TILE_SITES = 64, 256
 
 
 def evaluate(
@@ -114,21 +108,8 @@ def by_abundance(scores: pd.DataFrame) -> pd.DataFrame:
 
 def paired(predicted: Any, observed: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Predictions and answers as matching (surveys, species) matrices, and the species."""
-    if is_xarray(predicted):
-        from sdmkit.data.extraction import extract
-
-        predicted = extract(predicted, observed)
-    if np.ndim(predicted) == 1:
-        predicted, observed = np.asarray(predicted)[:, None], np.asarray(observed).reshape(-1, 1)
-    values, species = as_matrix(predicted), species_of(predicted)
-    if species is not None and isinstance(observed, pd.DataFrame):
-        if not species.isin(observed.columns).any():
-            require_names(species, observed.columns, "species")
-        observed = pd.DataFrame(observed).reindex(columns=species)
-    answers = as_matrix(observed)
-    if answers.shape != values.shape:
-        raise ValueError(f"Expected surveys of shape {values.shape}, found {answers.shape}.")
-    return values, answers, pd.RangeIndex(values.shape[1]) if species is None else species
+    pair = pair_species(*map(_as_columns, (predicted, observed)))
+    return pair.predicted, pair.observed, pair.species
 
 
 def samples(values: np.ndarray, answers: np.ndarray, limits: Any = None) -> Iterator[Sample]:
@@ -193,10 +174,22 @@ def per_species(given: Any, species: pd.Index, what: str) -> np.ndarray:
         ) from None
 
 
+def _as_columns(data: Any) -> Any:
+    """One species may come as a vector, or as a map without a species dimension."""
+    if is_xarray(data):
+        return data.expand_dims("species") if "species" in {*data.coords} - {*data.dims} else data
+    if isinstance(data, pd.Series) and data.name is not None:
+        return data.to_frame()
+    return np.asarray(data)[:, None] if np.ndim(data) == 1 else data
+
+
 def _rows(block: np.ndarray) -> np.ndarray:
-    if block.strides[0] > block.strides[1]:
-        block = np.ascontiguousarray(block)  # Gather first, so that the transpose stays in cache.
-    return np.ascontiguousarray(block.T)
+    if block.T.flags.c_contiguous:
+        return block.T
+    rows = np.empty(block.shape[::-1], block.dtype)
+    for start in range(0, len(block), TILE_SITES):
+        rows[:, start : start + TILE_SITES] = block[start : start + TILE_SITES].T
+    return rows
 
 
 def _score(sample: Sample, metrics: Sequence[str], scale: str | None) -> dict[str, Any]:

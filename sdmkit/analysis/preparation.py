@@ -173,7 +173,8 @@ def _near(
     columns: np.ndarray,
 ) -> np.ndarray:
     inside = np.isin(rows[:, None] * grid.width + columns, held)
-    lon, lat = project(*np.meshgrid(grid.x(columns), grid.y(rows)), grid.wkt, as_wkt(WGS84))
+    x, y = np.meshgrid(grid.x(columns), grid.y(rows))
+    lon, lat = project(x, y, grid.wkt, as_wkt(WGS84))
     on_globe = np.isfinite(lon) & (np.abs(lat) <= 90)
     if on_globe.any():
         centres, reach = Places(lon[on_globe], lat[on_globe], WGS84).in_space(), chord(km)

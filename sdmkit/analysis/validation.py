@@ -157,5 +157,5 @@ def fingerprint(splits: list[Split]) -> str:
     digest = hashlib.sha256()
     for split in splits:
         for rows in split:
-            digest.update(np.append(np.sort(rows), -1).astype(np.int64))
+            digest.update(np.append(np.sort(rows), -1).astype(np.int64).tobytes())
     return digest.hexdigest()[:16]

@@ -95,7 +95,8 @@ def roc(predicted: Any, observed: Any, species: Any = None, *, ax: Axes | None =
     """Draw ROC curves, a line for each species. The inputs are those of `evaluate`."""
     each = _samples(predicted, observed, species)
     axes = _square(ax, "false positive rate", "true positive rate")
-    lines, labels = [], []
+    lines: list[Any] = []
+    labels = []
     for name, sample in each.items():
         try:
             labels.append(f"{name} (AUC {auc(sample):.2f})")
@@ -209,8 +210,8 @@ def _curve(ax: Axes, curve: pd.DataFrame, position: int) -> Any:
         width = (x[1] - x[0] if len(x) > 1 else 1) * (0.7 if "marker" in look else 1)
         edges = np.column_stack([x - width / 2, x + width / 2]).ravel()
         steps = np.column_stack([heights, 0 * heights]).ravel()
-        place = {"transform": ax.get_xaxis_transform(), "color": style.LIGHT, "linewidth": 0}
-        ax.fill_between(edges, steps, step="post", **place)
+        floor = ax.get_xaxis_transform()
+        ax.fill_between(edges, steps, step="post", transform=floor, color=style.LIGHT, linewidth=0)
     ax.plot(x, curve["response"], alpha=0.25, **look)
     return ax.plot(x, curve["response"].where(inside), **look)[0]
 

@@ -106,10 +106,11 @@ def record_positions(records: Any, names: pd.Index, grid: Grid) -> list[np.ndarr
     if isinstance(records, Sites):
         if records.coords is None:
             raise ValueError("Expected sites with coordinates to show as records, found none.")
-        points = Points(*records.coords[["x", "y"]].to_numpy(float).T, as_wkt(records.crs))
+        x, y = records.coords[["x", "y"]].to_numpy(float).T
+        points = Points(x, y, as_wkt(records.crs))
         present = records.counts.tocsc()
         found = records.species.get_indexer(names)
-        rows = [present[:, [i]].nonzero()[0] if i >= 0 else [] for i in found]
+        rows: list[Any] = [present[:, [i]].nonzero()[0] if i >= 0 else [] for i in found]
     else:
         require_names(["species"], getattr(records, "columns", ()), "columns of the records")
         points = Points.of(records)

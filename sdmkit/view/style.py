@@ -84,4 +84,4 @@ def detached(size: tuple[float, float]) -> Axes:
 
 def legend(ax: Axes, handles: list[Any], names: Any, **options: Any) -> None:
     labels = [f" {literal(name)}" for name in names]  # A leading underscore would hide it.
-    ax.legend(handles, labels, **{"frameon": False, "fontsize": "small"} | options)
+    ax.legend(handles, labels, frameon=False, fontsize="small", **options)

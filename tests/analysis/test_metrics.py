@@ -81,7 +81,7 @@ def test_undefined_metrics_are_nan_with_a_reason():
     predicted = pd.DataFrame(
         {"never": ramp, "always": ramp, "flat": 0.5, "big": [1, 2, 3, 4], "unseen": ramp}
     )
-    observed = pd.DataFrame({"big": mixed, "flat": mixed, "always": 1, "never": 0, "other": 1})
+    observed = pd.DataFrame({"big": mixed, "flat": mixed, "always": 1, "never": 0})
     scores = sdm.evaluate(predicted, observed).set_index("species")
     assert list(scores.index) == list(predicted)
     assert scores["auc"].tolist() == pytest.approx([np.nan, np.nan, 0.5, 0.75, np.nan], nan_ok=True)
@@ -104,6 +104,10 @@ def test_rasters_and_tables_in_any_order_of_species_agree(study):
     table = study.probability(sdm.extract(study.cube, study.surveys))
     from_table = sdm.evaluate(table, study.surveys[study.species[::-1]])
     pd.testing.assert_frame_equal(sdm.evaluate(study.probability(), study.surveys), from_table)
+    one = sdm.evaluate(study.probability().sel(species="sp01"), study.surveys[["sp01", "geometry"]])
+    assert (
+        one["auc"][0] == from_table["auc"][0] == sdm.evaluate(table.sp01, study.surveys.sp01).auc[0]
+    )
     assert from_table["auc"].min() > 0.7
     assert from_table["calibration"].max() < 0.05
 

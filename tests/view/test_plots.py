@@ -75,9 +75,8 @@ def test_a_large_raster_is_cut_down_before_it_is_gathered(ax):
     shapes = []
 
     def scheduler(graph, keys, **options):
-        shapes.extend(
-            np.shape(block) for block in dask.core.flatten(blocks := dask.get(graph, keys))
-        )
+        blocks = dask.get(graph, keys)
+        shapes.extend(map(np.shape, dask.core.flatten(list(blocks))))
         return blocks
 
     with dask.config.set(scheduler=scheduler):
