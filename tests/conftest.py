@@ -8,6 +8,21 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--without-r", action="store_true", help="leave out the tests marked `r`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--without-r", default=False):
+        left_out = [item for item in items if _needs_r(item)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _needs_r(item):
+    return item.get_closest_marker("r") or "r" in item.path.relative_to(item.config.rootpath).parts
+
+
 @pytest.fixture(scope="session")
 def missing():
     """Skip a test for want of something, except in CI, which must have everything."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -21,10 +20,10 @@ from sdmkit.data.lifting import (
     scale_of,
     species_of,
 )
+from sdmkit.data.pairing import pair_species
 from sdmkit.model.curves import Curve, curve_from_surveys, shift_to_richness
 from sdmkit.model.levels import BLOCK_VALUES, Histogram
 from sdmkit.model.outputs import INVERSE_LINKS
-from sdmkit.model.surveys import observed_matrix
 
 SCALES = ("probability", *SUITABILITY_SCALES)
 #: A raster's mean richness is taken on a regular sample of about this many values.
@@ -72,10 +71,11 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.scale_ not in SCALES:
             raise ValueError(f"Expected one of the scales {SCALES}, found {self.scale_!r}.")
         self._require_scale(predicted)
-        table = _as_table(predicted, observed)
-        values, self.species_ = as_matrix(table), species_of(table)
-        self.n_features_in_ = values.shape[1]
-        truth = None if observed is None else observed_matrix(observed, table)
+        if observed is None:
+            values, truth = _sample(predicted), None
+        else:
+            values, truth, *_ = pair_species(predicted, observed)
+        self.species_, self.n_features_in_ = species_of(predicted), values.shape[1]
         everywhere, *surveyed = _histograms(values, truth, self.scale_)
         self.curve_ = Curve(np.ones(values.shape[1]), np.zeros(values.shape[1]))
         if surveyed:
@@ -143,8 +143,7 @@ def _histograms(values: np.ndarray, truth: np.ndarray | None, scale: str) -> lis
         masks = [~linear.isnan()]
         if not masks[0].any(1).all():
             raise ValueError(
-                "Expected predictions to calibrate on, found only missing values. Do the "
-                "surveys lie on the raster, in its CRS?"
+                "Expected predictions to calibrate on, found a species with only missing values."
             )
         if truth is not None:
             block = torch.tensor(truth[:, start : start + size].T)
@@ -157,16 +156,11 @@ def _histograms(values: np.ndarray, truth: np.ndarray | None, scale: str) -> lis
     return histograms
 
 
-def _as_table(predicted: Any, observed: Any) -> Any:
+def _sample(predicted: Any) -> np.ndarray:
+    """(sites, species) values: all of a table's, or those of a raster's every few cells."""
     if not is_xarray(predicted):
-        return predicted
-    if observed is not None and "site" not in predicted.dims:
-        from sdmkit.data.extraction import extract
-
-        return extract(predicted, observed)
+        return as_matrix(predicted)
     cells = [dim for dim in predicted.dims if dim != "species"]
-    if observed is None:
-        step = int(np.ceil((predicted.size / SAMPLE_VALUES) ** (1 / len(cells))))
-        predicted = predicted.isel({dim: slice(None, None, step) for dim in cells})
-    values = predicted.transpose(..., "species").to_numpy()
-    return pd.DataFrame(values.reshape(-1, values.shape[-1]), columns=species_of(predicted))
+    step = int(np.ceil((predicted.size / SAMPLE_VALUES) ** (1 / len(cells))))
+    sample = predicted.isel({dim: slice(None, None, step) for dim in cells})
+    return sample.transpose(..., "species").to_numpy().reshape(-1, predicted.sizes["species"])

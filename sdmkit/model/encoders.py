@@ -50,8 +50,7 @@ class ResidualMLP(nn.Module):
         )
 
     def forward(self, hidden: Tensor) -> Tensor:
-        layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
-        for layer, (weight, bias) in enumerate(layers):
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             output = ACTIVATIONS[self.activation](torch.baddbmm(bias, hidden, weight))
             hidden = hidden + output if layer and self.skips else output
         return hidden

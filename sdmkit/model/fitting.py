@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 from scipy import sparse
 
 from sdmkit.data.lifting import is_xarray, require_names, select_columns
+from sdmkit.data.memory import free_memory
+from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites import Sites
 from sdmkit.model.base import covariates_at
 from sdmkit.model.buckets import BUCKETS_IN_BUDGET, Buckets
@@ -26,7 +27,6 @@ from sdmkit.model.levels import BLOCK_VALUES, MAX_SITES, Levels, Reference
 from sdmkit.model.network import Network
 from sdmkit.model.recipe import Recipe
 from sdmkit.model.schema import Schema, iter_blocks
-from sdmkit.model.surveys import observed_matrix
 from sdmkit.model.tensorfile import digest, ungrouped
 from sdmkit.model.trainer import Trainer
 from sdmkit.model.units import check_units
@@ -147,7 +147,7 @@ def _survey_term(surveys: Any, species: pd.Index, schema: Schema, recipe: Recipe
     check_units(schema, columns)
     inputs, known = schema.encode(columns)
     index = covariates.index if isinstance(covariates, pd.DataFrame) else range(len(inputs))
-    observed = observed_matrix(surveys[1], pd.DataFrame(0, index, species, np.int8))[known]
+    observed = pair_species(pd.DataFrame(0, index, species, np.float32), surveys[1]).observed[known]
     if not ((observed == 1).any() and (observed == 0).any()):
         raise ValueError("Expected both presences and absences among the surveys with covariates.")
     per_step = recipe.groups_per_step * recipe.batch_size
@@ -177,7 +177,7 @@ def _job(
 
 def _budget(memory: int | str | None) -> int:
     if memory is None:
-        return psutil.virtual_memory().available // 2
+        return free_memory() // 2
     if isinstance(memory, str):
         from dask.utils import parse_bytes
 
@@ -194,7 +194,7 @@ def _require_memory(recipe: Recipe, schema: Schema, n_species: int) -> None:
     needed = (
         16 * recipe.n_members * (per_member + per_site * recipe.batch_size * recipe.groups_per_step)
     )
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := free_memory()):
         raise MemoryError(
             f"This network needs about {needed / 1e9:.1f} GB to train, and {free / 1e9:.1f} GB is "
             "free. Lower width, n_members or batch_size."

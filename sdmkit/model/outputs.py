@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
 from sdmkit.data.lifting import Columns
+from sdmkit.data.memory import free_memory
 from sdmkit.model.curves import Curve
 from sdmkit.model.devices import sharing_cores
 
@@ -76,7 +76,7 @@ class Predictor:
 
 def _require_memory(n_sites: int, n_species: int, itemsize: int) -> None:
     needed = n_sites * n_species * itemsize
-    if needed > 1 << 30 and needed > (free := psutil.virtual_memory().available):
+    if needed > 1 << 30 and needed > (free := free_memory()):
         raise MemoryError(
             f"A table of {n_sites:,} sites by {n_species:,} species needs {needed / 1e9:.1f} GB, "
             f"and {free / 1e9:.1f} GB is free. Predict a lazy raster and write it, or choose "

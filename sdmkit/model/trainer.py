@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -131,11 +132,12 @@ class Trainer:
         # Short rounds cost more than they tell, and long ones need large index arrays.
         wanted = min(max(steps / ROUNDS, 10), (1 << 17) / per_pass) if n == 1 else 0
         length = int(np.ceil(max(round(wanted / pass_steps), 1) * pass_steps))
-        starts = range(0, steps, length)
+        # A short remainder joins the last round, as its loss alone would be mostly noise.
+        starts = range(0, max(steps - length // 2, 1), length)
         order = shuffled_rows(np.arange(n), (len(starts), 1, 1), self._rng("buckets")).ravel()
         return [
-            Round(number, int(order[number]), range(start, min(start + length, steps)))
-            for number, start in enumerate(starts)
+            Round(number, int(order[number]), range(start, stop))
+            for number, (start, stop) in enumerate(pairwise([*starts, steps]))
         ]
 
     def _prefetch(self, rounds: list[Round]) -> Iterator[tuple[Round, Batches]]:

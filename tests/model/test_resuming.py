@@ -1,0 +1,83 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import sdmkit as sdm
+
+
+class Interrupting(torch.nn.Linear):
+    """An encoder that presses Ctrl-C at one training step."""
+
+    def __init__(self, at):
+        super().__init__(10, 16)
+        self.steps_left = at
+
+    def forward(self, inputs):
+        self.steps_left -= self.training
+        if self.training and self.steps_left == 0:
+            signal.raise_signal(signal.SIGINT)
+        return super().forward(inputs).relu()
+
+
+def test_an_interrupt_in_a_notebook_leaves_a_usable_model(study, quick, mean_auc, monkeypatch):
+    monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
+    with pytest.warns(UserWarning, match="Interrupted"):
+        model = quick(encoder=Interrupting(150), steps=200, learning_rate=0.02).fit(study.sites)
+    assert model.interrupted_
+    assert mean_auc(model.predict(study.X), study.observed) > 0.65
+
+
+def test_an_interrupt_stops_a_script(study, quick, monkeypatch):
+    monkeypatch.delattr(sys, "ps1", raising=False)
+    model = quick(encoder=Interrupting(5))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(study.sites)
+    assert np.isfinite(model.predict(study.X)).all().all()
+
+
+SCRIPT = """
+import os, sys, threading, time, numpy as np, sdmkit as sdm
+X = np.random.default_rng(0).normal(size=(400, 3))
+model = sdm.DeepMaxent(steps=600, validation_fraction=0.2, patience=99, progress=False)
+
+def kill_once_saved():
+    while not os.path.exists(sys.argv[1]):
+        time.sleep(0.002)
+    os._exit(9)
+
+threading.Thread(target=kill_once_saved, daemon=True).start()
+model.set_params(random_state=5).fit(X, X > 0.5, checkpoint=sys.argv[1])
+"""
+
+
+def test_a_killed_run_resumes_to_the_same_model(tmp_path):
+    from sdmkit.model.tensorfile import read_file
+
+    path = tmp_path / "run.checkpoint"
+    assert subprocess.run([sys.executable, "-c", SCRIPT, path]).returncode == 9
+    description, _ = read_file(path, "sdmkit checkpoint")
+    assert 0 < description["history"][-1][0] < 600
+
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    settings = {"steps": 600, "validation_fraction": 0.2, "patience": 99, "progress": False}
+    whole = sdm.DeepMaxent(random_state=5, **settings).fit(X, X > 0.5)
+    resumed = sdm.DeepMaxent(random_state=5, **settings).fit(X, X > 0.5, checkpoint=path)
+    np.testing.assert_allclose(resumed.predict(X), whole.predict(X), atol=1e-4)
+    assert resumed.history_["step"].equals(whole.history_["step"])
+
+    for other in {"random_state": 6}, {"random_state": 5, "width": 8}:
+        with pytest.raises(ValueError, match="other data or settings"):
+            sdm.DeepMaxent(**other, **settings).fit(X, X > 0.5, checkpoint=path)
+    with pytest.raises(ValueError, match="other data or settings"):
+        sdm.DeepMaxent(random_state=5, **settings).fit(X, X > 0.6, checkpoint=path)
+
+
+def test_an_unseeded_run_resumes_with_its_own_seed(study, quick, tmp_path):
+    first, second = (
+        quick(random_state=None).fit(study.sites, checkpoint=tmp_path / "run") for _ in range(2)
+    )
+    assert first.predict(study.X).equals(second.predict(study.X))

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sdmkit as sdm
+from sdmkit.model.schema import Schema
+from sdmkit.model.units import check_units
+
+#: Mean and standard deviation of annual temperature in °C.
+CLIMATES = {"island": (24, 0.8), "temperate": (9, 4), "near zero": (0.5, 2), "continent": (8, 11)}
+UNITS = {
+    "°C": lambda t: t,
+    "°C × 10": lambda t: t * 10,
+    "kelvin": lambda t: t + 273.15,
+    "kelvin × 10": lambda t: (t + 273.15) * 10,
+}
+
+
+def climate(name, unit, warming=0.0, n=2000, seed=0):
+    rng = np.random.default_rng(seed)
+    celsius = rng.normal(*CLIMATES[name], n).clip(-30, 32) + warming
+    rest = {"rain": rng.lognormal(7, 0.4, n), "ph": rng.normal(6, 1, n)}
+    return pd.DataFrame({"warmth": UNITS[unit](celsius), **rest})
+
+
+def check(trained, new):
+    check_units(Schema.measure(trained, 1 << 20), {k: v.to_numpy() for k, v in new.items()})
+
+
+@pytest.mark.parametrize("warming", [0, 3])
+@pytest.mark.parametrize("name", CLIMATES)
+@pytest.mark.parametrize(("old", "new"), [(a, b) for a in UNITS for b in UNITS if a != b])
+def test_other_units_are_stopped(name, old, new, warming):
+    with pytest.raises(ValueError, match="'warmth' seems to be in other units"):
+        check(climate(name, old), climate(name, new, warming, seed=1))
+
+
+@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("name", CLIMATES)
+def test_other_climates_places_and_crops_go_through(name, unit):
+    trained = climate(name, unit)
+    for warming in -10, -5, 0, 2, 4, 8:
+        new = climate(name, unit, warming, seed=1)
+        by_warmth = new.sort_values("warmth")
+        for part in new, new[:1], new[:12], by_warmth[:150], by_warmth[900:1100], by_warmth[-150:]:
+            check(trained, part)
+    # Another place differs in its other layers too.
+    for elsewhere in {"temperate", "continent"} - {name}:
+        new = climate(elsewhere, unit, seed=2)
+        if name != "near zero":  # which a continent's climate resembles, times 10
+            check(trained, new.assign(rain=new["rain"] / 3))
+
+
+def test_a_raster_in_other_units_stops_the_write(study, model, tmp_path):
+    tenths = study.cube.assign(temperature=study.cube["temperature"] * 10).chunk(y=30)
+    with pytest.raises(ValueError, match="other units"):
+        sdm.write(model.predict(tenths), tmp_path / "map.tif")
+    assert not (tmp_path / "map.tif").exists()
+    assert model.predict(tenths, check_units=False).notnull().any()
+    assert model.predict(study.world.future).notnull().any()
+
+
+def test_real_future_climate_goes_through_but_not_in_degrees(data_dir, quick):
+    mammals = sdm.catalog.load("world-mammals")
+    model = quick().fit(sdm.sample_sites(mammals.records, mammals.cube))
+    assert model.predict(mammals.future).notnull().any()
+    with pytest.raises(ValueError, match="'bio11' seems to be in other units"):
+        model.predict(mammals.future.assign(bio11=mammals.future["bio11"] / 10)).compute()

@@ -1,0 +1,101 @@
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import sdmkit as sdm
+from sdmkit.cli import main
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Records, surveys and layers on disk, and the model that `sdmkit fit` makes of them."""
+    folder = tmp_path_factory.mktemp("cli")
+    world = sdm.simulate(4, 300, shape=(40, 50), n_layers=2, n_surveys=100)
+    for name, points in {"records": world.records, "surveys": world.surveys}.items():
+        table = pd.DataFrame(points.drop(columns="geometry"))
+        table.assign(x=points.geometry.x, y=points.geometry.y).to_csv(folder / f"{name}.csv")
+    (folder / "layers").mkdir()
+    for name, layer in {**world.cube, "../effort": world.bias}.items():
+        layer.drop_attrs(deep=False).rename(None).rio.to_raster(folder / "layers" / f"{name}.tif")
+    fitted = run(folder, "fit records.csv layers -c soil -o model.sdm")
+    assert "300 read = 300 used" in fitted.stdout
+    return folder
+
+
+def run(folder, line, exit_code=0):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+@pytest.fixture(scope="module")
+def cube(folder):
+    return sdm.open_covariates(folder / "layers", categorical=["soil"])
+
+
+def test_the_commands_give_what_the_api_gives(folder, cube):
+    sites = sdm.sample_sites(sdm.read_occurrences(folder / "records.csv"), cube)
+    model = sdm.DeepMaxent(random_state=0, progress=False).fit(sites)
+    probability = model.predict_proba(cube)
+    ranges = sdm.MaxExp("tss").transform(probability)
+    for options, expected in {
+        "-o a.tif": model.predict(cube),
+        "-o b.nc --output probability -s sp02 --memory 50MB": probability.sel(species=["sp02"]),
+        "-o c.zarr --binarize maxexp --score tss -s sp03": ranges.sel(species=["sp03"]),
+        "-o d.tif --output richness --binarize sse": sdm.richness(sdm.SSE().transform(probability)),
+        "-o e --per-species --output spread": model.predict_spread(cube),
+    }.items():
+        run(folder, f"predict model.sdm layers {options}")
+        written = sdm.open_result(folder / options.split()[1])
+        np.testing.assert_allclose(written, expected, atol=1e-5)
+
+
+def test_surveys_richness_and_a_bias_raster_reach_the_model(folder, cube):
+    options = "--surveys surveys.csv --richness 1.5 --bias effort.tif --n-background 200"
+    assert "200" in run(folder, f"fit records.csv layers -c soil -o joint.sdm {options}").stdout
+    model = sdm.load_model(folder / "joint.sdm")
+    assert model.calibration_ == "surveys and richness"
+    assert sdm.richness(model.predict_proba(cube)).mean() == pytest.approx(1.5, rel=0.15)
+
+
+def test_layers_can_be_renamed(folder, cube):
+    sdm.write(cube.rename(soil="bodem"), folder / "dutch.zarr")
+    run(folder, "predict model.sdm dutch.zarr --rename bodem soil -o f.tif")
+    expected = sdm.load_model(folder / "model.sdm").predict(cube)
+    np.testing.assert_allclose(sdm.open_result(folder / "f.tif"), expected, atol=1e-6)
+
+
+def test_predict_runs_on_a_cluster(folder, cube):
+    from distributed import LocalCluster
+
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1"}
+    with LocalCluster(dashboard_address=None, **options) as cluster:
+        run(folder, f"predict model.sdm layers -o g.zarr --scheduler {cluster.scheduler_address}")
+        assert cluster.scheduler.n_tasks > 0
+    expected = sdm.load_model(folder / "model.sdm").predict(cube)
+    np.testing.assert_allclose(sdm.open_result(folder / "g.zarr"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit nothing.csv layers -o new.sdm", "nothing.csv"),
+        ("fit records.csv layers -o model.sdm", "--overwrite"),
+        ("fit records.csv layers -o new.sdm -c clay", "clay"),
+        ("fit records.csv layers -o new.sdm --background everywhere", "target-group"),
+        ("predict records.csv layers -o new.tif", "not a whole sdmkit model"),
+        ("predict model.sdm layers/soil.tif -o new.tif", "Missing covariates"),
+        ("predict model.sdm layers -o new.tif --binarize maxexp -s dodo", "dodo"),
+        ("predict model.sdm layers -o effort.tif", "exists"),
+        ("demo .", "--overwrite"),
+    ],
+)
+def test_errors_take_one_line(folder, line, message):
+    (error,) = run(folder, line, exit_code=1).stderr.splitlines()
+    assert message in error
+    assert not list(folder.glob("new*"))
