@@ -72,7 +72,7 @@ class SurveyBinarizer(Binarizer):
             raise ValueError("Expected finite predictions, found infinity. Use NaN for missing.")
         self._learn(pair)
         self._note_species(predicted)
-        self.species_, self.scale_ = pair.species, scale_of(predicted)
+        self.species_, self.scale_ = pair.species, scale_in(predicted)
         self._named = not pair.species.equals(pd.RangeIndex(len(pair.species)))
         return self
 
@@ -82,7 +82,7 @@ class SurveyBinarizer(Binarizer):
     def _locate_species(self, predicted: Any) -> np.ndarray:
         """Where each species of ``predicted`` stood in the fit, which must share its scale."""
         check_is_fitted(self, "species_")
-        scale, species, n = scale_of(predicted), species_of(predicted), count_species(predicted)
+        scale, species, n = scale_in(predicted), species_of(predicted), count_species(predicted)
         if None not in (scale, self.scale_) and scale != self.scale_:
             raise ValueError(
                 f"Expected the {self.scale_!r} scale that {type(self).__name__} was fitted on, "
@@ -107,17 +107,23 @@ def count_species(predicted: Any) -> int:
     if not is_xarray(predicted):
         shape = np.shape(predicted)
         return (shape if len(shape) == 2 else as_matrix(predicted).shape)[1]
-    if "species" not in predicted.dims:
-        raise ValueError(
-            f"Expected a DataArray with a 'species' dimension, found {tuple(predicted.dims)}. "
-            "Keep that dimension by selecting with a list: .sel(species=[name])."
-        )
-    return predicted.sizes["species"]
+    from sdmkit.data.lifting_xarray import as_species_array
+
+    return as_species_array(predicted).sizes.get("species", 1)
+
+
+def scale_in(predicted: Any) -> str | None:
+    """The scale of ``predicted``, which a Dataset may keep on its variable alone."""
+    if is_xarray(predicted):
+        from sdmkit.data.lifting_xarray import as_species_array
+
+        return scale_of(as_species_array(predicted)) or scale_of(predicted)
+    return scale_of(predicted)
 
 
 def require_probabilities(predicted: Any, method: str) -> None:
     """Refuse output that is labelled as anything but a probability."""
-    if (scale := scale_of(predicted)) not in (None, "probability", "presence"):
+    if (scale := scale_in(predicted)) not in (None, "probability", "presence"):
         raise ValueError(
             f"{method} needs probabilities of presence, found the {scale!r} scale, which does not "
             "compare across species. Use the model's predict_proba instead of predict."
@@ -127,8 +133,8 @@ def require_probabilities(predicted: Any, method: str) -> None:
 def count_threads(n_jobs: int | None, predicted: Any) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"Expected n_jobs to be None or a non-zero integer, found {n_jobs!r}.")
-    if is_xarray(predicted) and predicted.chunks:
-        return 1  # Dask already runs a block on every core.
+    if is_xarray(predicted):
+        return 1  # A raster larger than a block runs in dask, which has a block on every core.
     if n_jobs is None:
         return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)

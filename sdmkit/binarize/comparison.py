@@ -12,9 +12,10 @@ import pandas as pd
 from sklearn.base import clone
 
 from sdmkit.binarize import thresholds
+from sdmkit.binarize.base import scale_in
 from sdmkit.binarize.maxexp import SSE, MaxExp
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
-from sdmkit.data.lifting import require_names, scale_of
+from sdmkit.data.lifting import require_names
 from sdmkit.data.pairing import Pair, pair_species, require_binary
 
 _SIGNS_AT_ONCE = 2**22
@@ -160,7 +161,7 @@ def _complete_sites(predicted: Any, observed: Any) -> tuple[pd.DataFrame, pd.Dat
     pair = pair_species(predicted, observed)
     sites = pair.scorable().any(axis=1) & ~np.isnan(pair.predicted).any(axis=1)
     values, seen = (pd.DataFrame(part[sites], columns=pair.species) for part in pair[:2])
-    values.attrs["scale"] = scale_of(predicted)
+    values.attrs["scale"] = scale_in(predicted)
     return values, seen
 
 

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sdmkit.binarize import expectation, recursion
 from sdmkit.binarize.base import Binarizer, count_threads, map_presence, require_probabilities
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
-from sdmkit.data.lifting import map_species
+from sdmkit.data.lifting import as_matrix, is_xarray, map_species, species_of
 
 DETAILS = ("k", "expected_score")
 
@@ -32,9 +33,10 @@ class MaxExp(Binarizer):
         species in every cell. TSS ignores it.
     average
         ``"samples"`` maximises each site's score. ``"macro"`` maximises each species' score over
-        the sites given together, skipping missing ones.
+        the sites given together, skipping missing ones. On a raster of more than 2²⁵ values it
+        reads the input at once, usually twice, and then returns a lazy result.
     n_jobs
-        Threads for data in memory; by default one per core. Lazy rasters use dask's threads.
+        Threads for arrays and frames; by default one per core. Rasters use dask's threads.
 
     Examples
     --------
@@ -58,8 +60,14 @@ class MaxExp(Binarizer):
 
     def transform(self, predicted: Any) -> Any:
         """Presence, as an array, data frame or raster like ``predicted``."""
-        _, ranking = self._prepare(predicted, expect=False)
-        return map_presence(ranking.presence, predicted)
+        score, ranking = self._prepare(predicted, expect=False)
+        if self.average == "samples":
+            return map_presence(ranking.presence, predicted)
+        if is_xarray(predicted):
+            from sdmkit.binarize import macro
+
+            return macro.presence(predicted, score, ranking)
+        return map_presence(lambda values: ranking.presence(values.T).T, predicted)
 
     def details(self, predicted: Any) -> Any:
         """The number chosen, ``k``, and its ``expected_score``.
@@ -67,7 +75,14 @@ class MaxExp(Binarizer):
         They are two columns with a row per site, or a Dataset for a raster. The macro form gives
         them per species.
         """
-        _, ranking = self._prepare(predicted, expect=True)
+        score, ranking = self._prepare(predicted, expect=True)
+        if self.average == "macro":
+            if is_xarray(predicted):
+                from sdmkit.binarize import macro
+
+                return macro.details(predicted, score, ranking, DETAILS)
+            found, species = ranking.details(as_matrix(predicted).T), species_of(predicted)
+            return found if species is None else pd.DataFrame(found, species, list(DETAILS))
         return map_species(
             lambda values: ranking.details(values).astype(np.float32),
             predicted,
@@ -85,6 +100,10 @@ class MaxExp(Binarizer):
             threads=count_threads(self.n_jobs, predicted),
         )
         if score.family == "custom":
+            if self.average == "macro" and is_xarray(predicted):
+                from sdmkit.binarize import macro
+
+                recursion.require_short(macro.count_cells(predicted))
             # Each table of the user's function is shared by a tile, so tiles are large.
             return score, ranking(partial(recursion.best_sizes, score=score), tile_values=2**20)
         return score, ranking(partial(expectation.best_sizes, score=score, expect=expect))
@@ -98,7 +117,7 @@ class SSE(Binarizer):
     Parameters
     ----------
     n_jobs
-        Threads for data in memory; by default one per core. Lazy rasters use dask's threads.
+        Threads for arrays and frames; by default one per core. Rasters use dask's threads.
 
     Examples
     --------

@@ -16,6 +16,8 @@ from sdmkit.binarize.scores import Score
 
 _NEGLIGIBLE = 1e-15
 _TIE = 1e-11
+# Time grows with the square of the length: a row this long can take minutes.
+_LONGEST = 50_000
 
 
 class _Counts(NamedTuple):
@@ -41,6 +43,7 @@ def best_sizes(
     rising: np.ndarray, known: np.ndarray, score: Score
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best k of each row, among its first ``known`` values, and its expected score."""
+    require_short(rising.shape[1])
     sizes, expected = np.zeros(len(rising), np.int64), np.zeros(len(rising))
     # Sites of like richness have their probable counts in common, which keeps the tables small.
     richness = np.sqrt(np.nansum(rising, axis=1)) // 3
@@ -49,6 +52,14 @@ def best_sizes(
         falling = np.ascontiguousarray(rising[rows, : int(n)][:, ::-1].T, np.float64)
         sizes[rows], expected[rows] = _scan(falling, score)
     return sizes, expected
+
+
+def require_short(n: int) -> None:
+    if n > _LONGEST:
+        raise ValueError(
+            f"With a function as its score, MaxExp chooses among at most {_LONGEST:,} species (or "
+            f"sites, if macro), found {n:,}. Named scores have no limit."
+        )
 
 
 def _scan(falling: np.ndarray, score: Score) -> tuple[np.ndarray, np.ndarray]:

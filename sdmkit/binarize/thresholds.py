@@ -16,10 +16,11 @@ from sdmkit.binarize.base import (
     count_species,
     count_threads,
     map_presence,
+    scale_in,
 )
 from sdmkit.binarize.ranking import Ranking, require_unit_range
 from sdmkit.binarize.scores import ScoreLike, require_average, resolve_score
-from sdmkit.data.lifting import list_names, require_names, scale_of, species_of
+from sdmkit.data.lifting import list_names, require_names, species_of
 from sdmkit.data.pairing import Pair
 
 
@@ -41,7 +42,7 @@ class FixedThreshold(Binarizer):
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise ValueError(f"Expected the threshold to be a number, found {threshold!r}.")
         # A fraction held against percentages would call nearly everything present.
-        bounded = 0 < threshold < 1 and scale_of(predicted) in (None, "probability")
+        bounded = 0 < threshold < 1 and scale_in(predicted) in (None, "probability")
 
         def block(values: np.ndarray) -> np.ndarray:
             if bounded:
@@ -62,7 +63,7 @@ class TopK(SurveyBinarizer):
     score, empty_score
         The sample-averaged score that ``fit`` maximises, as in `MaxExp`.
     n_jobs
-        Threads for data in memory; by default one per core.
+        Threads for arrays and frames; by default one per core.
 
     Attributes
     ----------

@@ -66,16 +66,26 @@ def _is_binary(values: np.ndarray) -> np.ndarray:
 def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
     if observed is None:
         raise ValueError("Expected observed presences and absences, sites by species, found None.")
+    predicted, observed = _with_species(predicted), _with_species(observed)
     if is_xarray(predicted) and is_xarray(observed):
         import xarray as xr
 
         predicted, observed = xr.align(predicted, observed, join="exact", exclude=["species"])
         observed = observed.transpose(*predicted.dims)
-    elif is_xarray(predicted) and {"x", "y"} <= set(predicted.dims):
+    elif is_xarray(predicted) and predicted.ndim > 2 and isinstance(observed, pd.DataFrame):
         from sdmkit.data.extraction import extract
 
         predicted = extract(predicted, observed)
     return _as_table(predicted), _as_table(observed)
+
+
+def _with_species(data: Any) -> Any:
+    if not is_xarray(data):
+        return data
+    from sdmkit.data.lifting_xarray import as_species_array
+
+    data = as_species_array(data)
+    return data if "species" in data.dims else data.expand_dims("species")
 
 
 def _as_table(data: Any) -> Any:
