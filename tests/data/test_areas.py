@@ -19,7 +19,9 @@ def outline_km2(grid, row, column):
     step, flat = np.linspace(0, 1, 50), np.zeros(50)
     across, down = np.r_[step, flat + 1, 1 - step, flat], np.r_[flat, step, flat + 1, 1 - step]
     box = grid.odc.geobox
-    to_degrees = pyproj.Transformer.from_crs(box.crs.proj, 4326, always_xy=True)
+    # No datum, so that PROJ needs no shift grid.
+    degrees = "+proj=longlat +ellps=WGS84"
+    to_degrees = pyproj.Transformer.from_crs(box.crs.proj, degrees, always_xy=True)
     lon, lat = to_degrees.transform(*(box.affine @ (column + across, row + down)))
     return abs(pyproj.Geod(ellps="WGS84").polygon_area_perimeter(lon, lat)[0]) / 1e6
 
