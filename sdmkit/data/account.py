@@ -42,8 +42,8 @@ def list_reasons(dropped: pd.DataFrame) -> str:
 
 def lost_species(dropped: pd.DataFrame, used: Iterable[Hashable]) -> list[Hashable]:
     """The species that have dropped records and no others."""
-    named = pd.Index(dropped["species"].dropna().unique())
-    return list(named[~named.isin(pd.Index(used))])
+    left = set(pd.Index(used).tolist())
+    return [name for name in dropped["species"].dropna().unique().tolist() if name not in left]
 
 
 def require_rows(kept: np.ndarray, dropped: Dropped) -> None:

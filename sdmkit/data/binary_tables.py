@@ -131,11 +131,8 @@ def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
     """A data frame, tibble, sf object or matrix that R saved. No R code runs."""
     import rdata
 
-    classes = {
-        **rdata.conversion.DEFAULT_CLASS_MAP,
-        "sfc": _r_points,
-        **dict.fromkeys(("Date", "POSIXct"), _r_dates),
-    }
+    classes: dict[Any, Any] = dict(rdata.conversion.DEFAULT_CLASS_MAP)
+    classes |= {"sfc": _r_points, "Date": _r_dates, "POSIXct": _r_dates}
     try:
         with warnings.catch_warnings():
             # It warns of each class that it reads as its parent, such as a tibble.

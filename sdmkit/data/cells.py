@@ -186,12 +186,12 @@ def infer_numbers(table: pa.Table, names: Iterable[Hashable], separator: str) ->
 
 def _infer(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Plain numbers as numbers, numbers in a local style as tidied text, or else None."""
-    if (plain := _plain_numbers(text)) is not None:
+    if (plain := plain_numbers(text)) is not None:
         return plain
     if not _possible_marks(_tidy_numbers(text[:50])):
         return None
     text = _tidy_numbers(text)
-    if (plain := _plain_numbers(text)) is not None:
+    if (plain := plain_numbers(text)) is not None:
         return plain
     return text if _possible_marks(text) else None
 
@@ -216,7 +216,8 @@ def _table_mark(possible: Iterable[list[str]], separator: str) -> str:
     return "," if separator == ";" and not certain else ""
 
 
-def _plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def plain_numbers(text: Any) -> Any:
+    """Arrow text as integers or floats, or None unless all are written as a program would."""
     for kind in (pa.int64(), pa.float64()):
         try:
             text[:50].cast(kind)  # a failing cast is slow, so let it fail on a few cells

@@ -24,7 +24,8 @@ ROLE_NAMES = {
     "geometry": "geometry wkt geom thegeom",
     "presence": "occurrencestatus presenceabsence presabs prab presence",
     # These may mean something else (lead, protected area), so their values have to agree.
-    "flag": "occurrence occ present pres pa pb detected observed status",
+    "flag": "occurrence occ present pres pa pb detected detection observed found seen status "
+    "response resp value",
     "count": "individualcount count abundance",
     "year": "year yr",
     "date": "eventdate date surveydate observationdate observedon datetime",
@@ -42,6 +43,8 @@ _ROLES = {
 _UNIT = re.compile(r"\s*[(\[].*[)\]]\s*$")
 _DEGREES = re.compile(r"(lon|long|longitude|lat|latitude)(dd|deg|degrees|dec|decimal|wgs84)+")
 _IDENTIFIER = re.compile(r"(?i:[\W_](id|key|no|nr)$|^id[\W_])|[a-z](ID|Id|Key)$")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_TWINS = {"x": "y", "lon": "lat", "long": "lat", "longitude": "latitude", "easting": "northing"}
 # What people, pandas, readr, read.csv and GDAL call a table's row numbers.
 _ROW_NAMES = re.compile(
     r"Unnamed: \d+|\.\.\.\d+|X\.\d+|[Nn]o\.?|field_1|level_0|__index_level_\d+__|"
@@ -128,6 +131,21 @@ def find_coordinates(
     if x is not None or y is not None:
         raise ValueError(f"Expected two columns in x= and y=, found x={x!r} and y={y!r}.")
     return None
+
+
+def coordinate_lookalikes(columns: Iterable[Hashable]) -> set[Hashable]:
+    """Pairs of names that differ as x does from y, which may be coordinates under other names.
+
+    Examples
+    --------
+    >>> sorted(coordinate_lookalikes(["X_UTM33", "Y_UTM33", "long_term_rain", "max", "may"]))
+    ['X_UTM33', 'Y_UTM33']
+    """
+    by_words = {tuple(word.lower() for word in _WORD.findall(str(name))): name for name in columns}
+    twins = {words: tuple(_TWINS.get(word, word) for word in words) for words in by_words}
+    twins[("east",)] = ("north",)  # alone: aspect_east and aspect_north are covariates
+    pairs = [pair for pair in twins.items() if pair[0] != pair[1] and set(pair) <= by_words.keys()]
+    return {by_words[words] for pair in pairs for words in pair}
 
 
 def _best(columns: Iterable[Hashable], role: str) -> list[Hashable]:

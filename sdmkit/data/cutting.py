@@ -18,6 +18,8 @@ from numba.extending import intrinsic
 _LANES = 64
 _VECTOR = ir.VectorType(ir.IntType(8), _LANES)
 _NEWLINE, _RETURN = ord("\n"), ord("\r")
+# Its type hints overlook that callers leave out the first parameter, the typing context.
+_intrinsic: Any = intrinsic
 
 
 def cut_columns(
@@ -34,12 +36,12 @@ def cut_columns(
     rows = _find_cell_ends(data, np.uint8(ord(separator)), width, ends)
     if rows < 0:
         return None
+    filled, offsets, text = _gather(data, ends, rows, width, np.array(chosen, np.intp))
     columns = []
-    for place in chosen:
-        filled, offsets, text = _gather(data, ends, rows, width, place)
-        buffers = [pa.py_buffer(part) for part in (filled, offsets, text)]
+    for bits, bounds in zip(filled, offsets, strict=True):
+        buffers = [pa.py_buffer(part) for part in (bits, bounds, text)]
         columns.append(pa.Array.from_buffers(pa.string(), rows, buffers))
-        if text[: offsets[-1]].max(initial=0) > 127:
+        if text[bounds[0] : bounds[-1]].max(initial=0) > 127:
             columns[-1].validate(full=True)  # raises ArrowInvalid unless it is UTF-8
     return columns
 
@@ -49,7 +51,7 @@ def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> 
     return builder.bitcast(builder.gep(first, [start]), _VECTOR.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def _copy_lanes(_: Any, source: Any, start: Any, target: Any, place: Any) -> Any:
     """Copy the 64 bytes from ``start`` in ``source`` to ``place`` in ``target``."""
 
@@ -60,12 +62,12 @@ def _copy_lanes(_: Any, source: Any, start: Any, target: Any, place: Any) -> Any
     return numba.void(source, numba.intp, target, numba.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def _count_bits(_: Any, bits: Any) -> Any:
     return numba.intp(numba.uint64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
 
 
-@intrinsic
+@_intrinsic
 def _places_of(_: Any, data: Any, start: Any, byte: Any) -> Any:
     """A bit for each of the 64 bytes from ``start``, set where it equals ``byte``."""
 
@@ -80,7 +82,7 @@ def _places_of(_: Any, data: Any, start: Any, byte: Any) -> Any:
 
 
 @numba.njit(nogil=True, cache=True)
-def _find_cell_ends(data: np.ndarray, separator: int, width: int, ends: np.ndarray) -> int:
+def _find_cell_ends(data: np.ndarray, separator: np.uint8, width: int, ends: np.ndarray) -> int:
     """Fill ``ends`` with -1 and then where each cell ends. Gives the rows, or -1 if ragged."""
     ends[0] = -1
     cells = rows = 0
@@ -112,25 +114,34 @@ def _find_cell_ends(data: np.ndarray, separator: int, width: int, ends: np.ndarr
 
 @numba.njit(nogil=True, cache=True)
 def _gather(
-    data: np.ndarray, ends: np.ndarray, rows: int, width: int, place: int
+    data: np.ndarray, ends: np.ndarray, rows: int, width: int, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One column as the three buffers of an Arrow array: validity bits, offsets and bytes."""
-    filled, offsets = np.zeros((rows + 7) // 8, np.uint8), np.zeros(rows + 1, np.int32)
+    """The buffers of Arrow arrays: each column's validity bits and offsets, and all their bytes."""
+    filled = np.zeros((len(chosen), (rows + 7) // 8), np.uint8)
+    offsets = np.zeros((len(chosen), rows + 1), np.int32)
     for row in range(rows):
-        end = ends[row * width + place + 1]
-        length = end - ends[row * width + place] - 1
-        if place == width - 1 and length and data[end - 1] == _RETURN:
-            length -= 1
-        filled[row >> 3] |= (length > 0) << (row & 7)
-        offsets[row + 1] = offsets[row] + length
-    # Whole lanes are copied, and the next cell overwrites what ran past this one's end.
-    text = np.empty(offsets[rows] + _LANES, np.uint8)
+        for column, place in enumerate(chosen):
+            cell = np.uintp(row * width + place)
+            end = ends[cell + np.uintp(1)]
+            length = end - ends[cell] - 1
+            if place == width - 1 and length and data[end - 1] == _RETURN:
+                length -= 1
+            filled[column, row >> 3] |= (length > 0) << (row & 7)
+            offsets[column, row + 1] = offsets[column, row] + length
+    # Whole lanes are copied. What runs past a cell's end is overwritten or falls in a gap.
+    size = 0
+    for column in range(len(chosen)):
+        for row in range(rows + 1):
+            offsets[column, row] += size
+        size = offsets[column, rows] + _LANES
+    text = np.empty(size, np.uint8)
     for row in range(rows):
-        source, target = ends[row * width + place] + 1, offsets[row]
-        length = offsets[row + 1] - target
-        if length <= _LANES and source + _LANES <= len(data):
-            _copy_lanes(data, source, text, target)
-        else:
-            for step in range(length):
-                text[target + step] = data[source + step]
+        for column, place in enumerate(chosen):
+            source, target = ends[np.uintp(row * width + place)] + 1, offsets[column, row]
+            length = offsets[column, row + 1] - target
+            if length <= _LANES and source + _LANES <= len(data):
+                _copy_lanes(data, source, text, target)
+            else:
+                for step in range(length):
+                    text[target + step] = data[source + step]
     return filled, offsets, text

@@ -23,7 +23,7 @@ def make_points(x: np.ndarray, y: np.ndarray, crs: Any) -> GeometryArray:
     """As ``geopandas.points_from_xy``. The arrays must not be changed afterwards."""
     points = DeferredPoints(np.empty(0, object), crs)
     # geopandas doesn't promise where it keeps its geometries. If they move, none is deferred.
-    if len(x) < FEWEST or vars(points).pop("_data", None) is None:
+    if len(x) < FEWEST or points.__dict__.pop("_data", None) is None:
         return points_from_xy(x, y, crs=crs)
     points.pending = x, y
     return points

@@ -6,7 +6,7 @@ import codecs
 import io
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sdmkit.data.cells import MAX_THREADS
+from sdmkit.data.cells import MAX_THREADS, plain_numbers
+from sdmkit.data.columns import role_of
 from sdmkit.data.memory import free_memory
 from sdmkit.data.text_layout import SAMPLE_BYTES, Layout, rest_of_line
 
@@ -25,17 +26,15 @@ CUTTING_BYTES = 256 << 20
 ROW_BYTES = 250
 
 
-def read_text(
-    stream: Any, size: int, layout: Layout, chosen: Sequence[int], repeated: Collection[int]
-) -> pa.Table:
-    """The columns at ``chosen`` as text, of which the ``repeated`` ones are dictionary-encoded."""
+def read_text(stream: Any, size: int, layout: Layout, chosen: Sequence[int]) -> pa.Table:
+    """The columns at ``chosen``, as text or, to spare memory, in a more compact form."""
     names = [layout.names[place] for place in chosen]
     cutter = _cutter(size, layout, chosen)
 
     def encode(columns: list[Any]) -> pa.Table:
         columns = [_strip_quotes(column) for column in columns] if layout.strip_quotes else columns
-        pairs = zip(chosen, columns, strict=True)
-        return pa.table([c.dictionary_encode() if p in repeated else c for p, c in pairs], names)
+        pairs = zip(names, columns, strict=True)
+        return pa.table([_compact(name, text, cutter is not None) for name, text in pairs], names)
 
     def parse(block: bytearray) -> pa.Table:
         cut = cutter(block, layout.separator, len(layout.names), chosen) if cutter else None
@@ -56,7 +55,26 @@ def read_text(
             f"Expected {layout.encoding} text, found other bytes ({error}). Pass the file's "
             'encoding, such as encoding="cp1252", or save it as UTF-8.'
         ) from error
-    return pa.concat_tables(tables)
+    return stack(tables)
+
+
+def stack(tables: list[pa.Table]) -> pa.Table:
+    """Join blocks. A column that is numbers in some and text in others becomes text."""
+    columns = []
+    for parts in zip(*(table.columns for table in tables), strict=True):
+        kinds = {part.type for part in parts}
+        kind = (
+            kinds.pop()
+            if len(kinds) == 1
+            else pa.string()
+            if pa.string() in kinds
+            else pa.float64()
+        )
+        chunks = [chunk for part in parts for chunk in part.chunks]
+        columns.append(
+            pa.chunked_array([c if c.type == kind else c.cast(kind) for c in chunks], kind)
+        )
+    return pa.table(columns, tables[0].column_names)
 
 
 def too_large(finding: str) -> MemoryError:
@@ -68,6 +86,16 @@ def too_large(finding: str) -> MemoryError:
 
 class _RaggedRowError(Exception):
     """Carries a row with the wrong number of cells out of its block."""
+
+
+def _compact(name: str, text: Any, large: bool) -> Any:
+    role = role_of(name)
+    if role in ("species", "presence", "origin"):
+        return text.dictionary_encode()
+    # What a number means can depend on the whole table, but not in a large GBIF download.
+    if large and role in ("longitude", "latitude", "year", "uncertainty", "other"):
+        return text if (numbers := plain_numbers(text)) is None else numbers
+    return text
 
 
 def _cutter(size: int, layout: Layout, chosen: Sequence[int]) -> Callable | None:

@@ -14,7 +14,13 @@ from scipy import sparse
 from sdmkit.data.account import Dropped, dropped_table, require_rows, sift, warn_of_lost_species
 from sdmkit.data.background import auto_background
 from sdmkit.data.cells import in_use, share_of_numbers, to_names, to_numbers
-from sdmkit.data.columns import as_list, find_column, is_bookkeeping, named_column
+from sdmkit.data.columns import (
+    as_list,
+    coordinate_lookalikes,
+    find_column,
+    is_bookkeeping,
+    named_column,
+)
 from sdmkit.data.labels import find_presence, read_amounts, read_species
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.locations import Locations, locate
@@ -123,13 +129,15 @@ def _called_background(names: pd.Categorical) -> np.ndarray:
 
 def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list[Hashable]:
     """The columns of numbers or categories that are no ids, places or dates."""
-    found, doubtful = [], []
+    found, doubtful, paired = [], [], coordinate_lookalikes(table.columns)
     for name, column in table.items():
         if name in categories:
             found.append(name)
         elif name in spent or is_bookkeeping(name) or column.dtype.name == "geometry":
             continue
-        elif column.dtype.kind in "mM" or _is_serial(column) or column.isna().all():
+        elif (
+            column.dtype.kind in "mM" or name in paired or _is_serial(column) or column.isna().all()
+        ):
             doubtful.append(name)
         elif column.dtype.kind != "O" or column.dtype == "category":
             found.append(name)
@@ -137,7 +145,7 @@ def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list
             (found if share_of_numbers(column) >= 0.5 else doubtful).append(name)
     if doubtful and found:
         warnings.warn(
-            f"Left out {list_names(doubtful)} as text, dates, row numbers or empty. Name "
+            f"Left out {list_names(doubtful)} as text, dates, ids, coordinates or empty. Name "
             "covariates in covariates= or categorical= to use them or to quiet this.",
             stacklevel=4,
         )
@@ -146,8 +154,10 @@ def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list
 
 def _is_serial(column: pd.Series) -> bool:
     """Whether a column numbers the rows, which no measurement does for long."""
-    if column.dtype.kind not in "iuf" or len(column) < 10:
+    if len(column) < 10:
         return False
+    if column.dtype.kind not in "iuf":
+        return column.dtype == "category" and column.is_unique
     numbers = to_numbers(column)
     if not (numbers == np.rint(numbers)).all() or not column.is_unique:
         return False
@@ -244,7 +254,7 @@ def _draw(
     pool: _Rows, wanted: Any, counts: sparse.csr_array, random_state: Any
 ) -> tuple[_Rows, str]:
     """The background rows to add, and the choice in words."""
-    whole = isinstance(wanted, int | float | np.number) and wanted >= 0 and wanted % 1 == 0
+    whole = isinstance(wanted, int | float | np.integer) and wanted >= 0 and wanted % 1 == 0
     if not (whole or wanted in (None, "auto")):
         raise ValueError(f'Expected n_background=None, "auto" or a count, found {wanted!r}.')
     rows = np.flatnonzero(~pool.incomplete())

@@ -91,7 +91,7 @@ def read_surveys(
         others = [site, *locations.columns, *kept]
         named_by, columns = _layout(table, species, others)
         if named_by is not None:
-            amounts = read_amounts(table, find_presence(table, presence, [named_by, *others]))
+            amounts = _long_amounts(table, presence, [named_by, *others])
             names = read_species(table, named_by, name)
             found, rows, dropped = _from_long(table, locations, site, names, amounts, blank)
         else:
@@ -124,11 +124,7 @@ def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance
     """The columns of a wide table that hold presences. Covariates and notes are passed over."""
     if presence:
         return [named_column(table.columns, presence)]
-    kinds = [
-        (name, _kind(column, abundance))
-        for name, column in table.items()
-        if not (name in others or column.dtype.name == "geometry" or _is_about_the_survey(name))
-    ]
+    kinds = _kinds(table, others, abundance)
     species = [name for name, kind in kinds if kind in ("species", "empty")]
     counts = [name for name, kind in kinds if kind == "counts"]
     if counts:
@@ -143,6 +139,29 @@ def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance
         )
     read_species(table, None, None, species)  # raises for a long table with an unusual header
     return species
+
+
+def _long_amounts(table: pd.DataFrame, presence: Any, others: list) -> np.ndarray:
+    """What each row of a long table found, unless an unrecognised column may say otherwise."""
+    column = find_presence(table, presence, others)
+    if column is None and presence is None:
+        amounts = {name for name, kind in _kinds(table, others, False) if kind != "other"}
+        zeros = [n for n, cells in table.items() if n in amounts and 0 in read_presence(cells)[0]]
+        if zeros:
+            raise ValueError(
+                f"Found a species column, and zeros that may be absences in {list_names(zeros)}. "
+                f"Pass presence={zeros[0]!r}, or presence=False if every row is a presence, or "
+                "species=[...] if the table has a column per species."
+            )
+    return read_amounts(table, column)
+
+
+def _kinds(table: pd.DataFrame, others: list, abundance: bool) -> list[tuple[Hashable, str]]:
+    return [
+        (name, _kind(column, abundance))
+        for name, column in table.items()
+        if not (name in others or column.dtype.name == "geometry" or _is_about_the_survey(name))
+    ]
 
 
 def _kind(column: pd.Series, abundance: bool) -> Literal["species", "empty", "counts", "other"]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import gzip
 import lzma
 import os
 import re
@@ -26,7 +25,7 @@ from sdmkit.data.text_tables import Request, read_darwin_core, read_delimited
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb", ".dbf")
-_DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+_DAMAGE = (zipfile.BadZipFile, OSError, zlib.error, lzma.LZMAError, EOFError)
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
 
 
@@ -69,6 +68,8 @@ def read_table(
         try:
             table = _read_file(path, Request(choose, [*expected, *text], text, encoding), layer)
         except _DAMAGE as error:
+            if getattr(error, "errno", None):  # the system's own, such as a lack of permission
+                raise
             raise ValueError(
                 f"Expected a whole file, found a damaged one ({error}). Download or save it again."
             ) from error
@@ -139,7 +140,8 @@ def _read_zip(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
         members = [member for member in members if not member.name.startswith(".")]
         metas = [member for member in members if member.name == "meta.xml"]
         if metas and layer is None:
-            return read_darwin_core(zipfile.Path(archive, str(metas[0])).parent, request)
+            folder = str(metas[0]).removesuffix("meta.xml")
+            return read_darwin_core(zipfile.Path(archive, folder), request)
         tables = [str(m) for m in members if m.suffix.lower() in (*TEXT_SUFFIXES, ".shp", ".gpkg")]
         if layer is None:  # beside a table, a .txt file is a read-me
             tables = [name for name in tables if not name.lower().endswith(".txt")] or tables

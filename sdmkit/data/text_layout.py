@@ -120,7 +120,7 @@ def split_line(line: str, separator: str) -> list[str]:
 def _find_separator(lines: list[str], expected: Collection[str]) -> str:
     """The separator under which a header is recognised, or else the first that splits most rows."""
     lines = [line for line in lines if line.strip("\t;,| \r\n")]
-    splitting = []
+    splitting: list[str] = []
     for separator in "\t;,| ":
         if any(separator in line for line in lines):
             rows = _split(lines, separator)

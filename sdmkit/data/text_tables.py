@@ -95,7 +95,7 @@ def _read_part(
         n for n in part.files if n.startswith(("/", "..")) or not (folder / n).is_file()
     ]:
         raise ValueError(f"Expected {outside[0]!r} in the archive, as meta.xml says, found none.")
-    table = pa.concat_tables(_read(file, _widened(file, part.layout), chosen) for file in files)
+    table = delimited.stack([_read(file, _widened(file, part.layout), chosen) for file in files])
     columns = {name: table.column(chosen.index(place)) for name, place in places.items()}
     for name in part.defaults.keys() & set(wanted):
         columns[name] = _fill(columns.get(name), pa.repeat(part.defaults[name], len(table)))
@@ -123,9 +123,8 @@ def _widened(file: File, layout: Layout) -> Layout:
 def _read(file: File, layout: Layout, chosen: list[int]) -> pa.Table:
     size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
     _refuse_if_too_large(file, size, chosen)
-    repeated = [p for p in chosen if role_of(layout.names[p]) in ("species", "presence", "origin")]
     with _open(file) as stream:
-        return delimited.read_text(stream, size, layout, chosen, repeated)
+        return delimited.read_text(stream, size, layout, chosen)
 
 
 def _refuse_if_too_large(file: File, size: int, chosen: list[int]) -> None:

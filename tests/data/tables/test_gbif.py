@@ -167,6 +167,8 @@ def test_a_large_download_takes_the_quick_path_to_the_same_records(save, monkeyp
     assert records.geometry.array.pending
     assert records.attrs == expected.attrs
     assert_geodataframe_equal(records, expected)
+    with pytest.raises(ValueError, match="found 'north' in data row 281"):
+        read_occurrences(save(text + body.replace("45.5", "north")))
     with pytest.raises(ValueError, match="other bytes"):
         read_occurrences(save(text.encode().replace(b"Picea", b"\xffcea")), encoding="utf-8")
 

@@ -41,6 +41,9 @@ WRITERS = {
     "a.shp": POINTS.to_file,
     "a.shp.zip": POINTS.to_file,
     "a.geojson": POINTS.to_file,
+    "a.csv.xz": TABLE.to_csv,
+    "a.csv.bz2": TABLE.to_csv,
+    "a.fgb": lambda path: POINTS.to_file(path, SPATIAL_INDEX="NO"),
     "a.rds": lambda path: rdata.write_rds(path, TABLE.astype({"Species": object})),
     "a.RData": lambda path: rdata.write_rda(path, {"a": TABLE.astype({"Species": object}), "n": 1}),
 }

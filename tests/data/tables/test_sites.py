@@ -41,8 +41,9 @@ def test_ids_dates_and_coordinates_are_no_covariates():
     table = table.assign(plot_id=7, gbifID=9, X=1, y=2.5, year=2020, occ=1, humid=0.5)
     assert list(Sites.from_table(table).covariates) == ["rain", "soil", "humid"]
     assert list(Sites.from_table(table, covariates=["lat", "year"]).covariates) == ["lat", "year"]
-    table = table.assign(tag=np.arange(12) * 3 + 500, texture="clay")
-    with pytest.warns(UserWarning, match="Left out 'tag', 'texture'"):
+    table = table.assign(tag=np.arange(12) * 3 + 500, texture="clay", plotX=0.5, plotY=1.5)
+    table["label"] = pd.Categorical(list("abcdefghijkl"))
+    with pytest.warns(UserWarning, match="Left out 'tag', 'texture', 'plotX', 'plotY', 'label'"):
         assert list(Sites.from_table(table).covariates) == ["rain", "soil", "humid"]
     sites = Sites.from_table(table, covariates=["rain"], categorical=["texture"])
     assert list(sites.covariates["texture"].cat.categories) == ["clay"]

@@ -76,6 +76,17 @@ def test_a_long_table_with_absences_leaves_the_unlisted_unknown():
     assert_found(read_surveys(table, blank="absent"), **{"0": [0, 0], "1": [1, 0]})
 
 
+def test_a_long_table_with_an_unrecognised_column_of_zeros_is_ambiguous():
+    long = WIDE.melt(["plot", "x", "y"], var_name="species")
+    assert_found(read_surveys(long), fir=[0, 0, 1], oak=[1, 0, 1])
+    long = long.rename(columns={"value": "Deckung"})
+    with pytest.raises(ValueError, match="presence='Deckung'"):
+        read_surveys(long)
+    assert_found(read_surveys(long, presence="Deckung"), fir=[0, 0, 1], oak=[1, 0, 1])
+    with pytest.raises(ValueError, match="a column per species"):
+        read_surveys(WIDE.assign(species=[1, 0, 2]))
+
+
 def test_visits_on_other_dates_are_other_surveys():
     table = pd.DataFrame({"x": 1, "y": 1, "species": ["oak", "fir"], "date": ["1 May", "2 May"]})
     assert_found(read_surveys(table), fir=[0, 1], oak=[1, 0])
@@ -86,7 +97,7 @@ def test_visits_on_other_dates_are_other_surveys():
     [
         (WIDE[:0], "no rows"),
         (WIDE[["x", "y"]], "a column of 0 and 1"),
-        (WIDE.assign(species=None), "names in the species column"),
+        (WIDE[["x", "y"]].assign(species=None), "names in the species column"),
         (WIDE.assign(x=None), "no coordinates: 3"),
         (WIDE.assign(Art=["Abies alba", "Picea abies", "Abies alba"]), "species='Art'"),
     ],

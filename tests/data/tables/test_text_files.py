@@ -3,6 +3,9 @@
 import csv
 import gzip
 import io
+import re
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -187,6 +190,22 @@ def test_limits(save, tmp_path, monkeypatch):
         read_table(save(many))
     with pytest.raises(MemoryError, match="rows fill"):  # its size isn't known beforehand
         read_table(save(gzip.compress(many), "a.csv.gz"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_a_file_too_large_for_a_memory_cap_is_refused_unread(save):
+    path = save(HEADER + BODY * 200_000)
+    with path.open("r+b") as file:
+        file.truncate(2 << 30)  # sparse, and no table past its start
+    code = """
+import resource, sys, psutil, sdmkit
+read = sdmkit.read_occurrences
+cap = psutil.Process().memory_info().vms + (2 << 30)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+read(sys.argv[1])
+"""
+    run = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert re.search(r"MemoryError: .* rows need .* and [12]\.\d GB are free", run.stderr)
 
 
 def test_column_names():
