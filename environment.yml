@@ -9,11 +9,13 @@ dependencies:
   # What pyproject.toml depends on. From conda-forge, rasterio and terra share one GDAL;
   # two copies in one process, as pip would bring, can crash it.
   - affine>=2.4
+  - aiohttp
   - charset-normalizer>=3.3
   - click>=8.2
   - dask-core>=2025.4
   - distributed>=2025.4
   - filelock>=3.15
+  - fsspec
   - geopandas-base>=1.0
   - jinja2>=3.1
   - joblib>=1.4
@@ -36,13 +38,16 @@ dependencies:
   - pyyaml>=6
   - rasterio>=1.4
   - rdata>=1.0
+  - requests
   - rioxarray>=0.18
   - safetensors>=0.5
   - scikit-learn>=1.6
   - scipy>=1.14
+  - shapely>=2.0
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - xarray>=2025.1
+  - xlrd>=2.0
   - zarr>=3.1
   # Notebooks
   - ipywidgets

@@ -1,0 +1,4 @@
+library(testthat)
+library(sdmkit)
+
+test_check("sdmkit")

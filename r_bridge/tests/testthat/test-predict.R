@@ -1,0 +1,81 @@
+test_that("R and Python give the same map from one model file", {
+  needs()
+  python <- reticulate::import("sdmkit", convert = FALSE)
+  stored <- saved(env)
+  ours <- predict(model, stored)
+  expect_false(any(terra::inMemory(ours)))
+  expect_true(terra::same.crs(ours, "EPSG:3035"))
+
+  file <- save_model(model, tempfile())
+  cube <- python$open_covariates(terra::sources(stored))
+  theirs <- reticulate::py_to_r(python$load_model(file)$predict(cube)$to_numpy())
+  theirs[is.na(theirs)] <- NA
+  found <- aperm(terra::as.array(ours), c(3, 1, 2))
+  found[is.na(found)] <- NA
+  expect_identical(found, theirs)
+  expect_identical(which(is.na(terra::values(ours[[1]]))), which(is.na(terra::values(env$rain))))
+
+  python$load_model(file)$save(again <- tempfile())
+  expect_same_map(predict(load_model(again), stored), ours)
+  expect_output(print(load_model(again)), "warmth, rain, soil")
+})
+
+test_that("subsets, new names, windows and other legends give the right map", {
+  needs()
+  expected <- predict(model, env)
+  expect_true(all(terra::inMemory(expected)))
+  stored <- saved(c(env$warmth * 0, env))
+  names(stored)[1:2] <- c("flat", "heat")
+  expect_same_map(predict(model, stored[[4:2]], rename = c(heat = "warmth")), expected)
+  names(stored)[2] <- "warmth"
+  part <- terra::ext(4.01e6, 4.03e6, 3.005e6, 3.014e6)
+  terra::window(stored) <- part
+  expect_same_map(predict(model, stored), terra::crop(expected, part))
+  expect_same_map(predict(model, env, species = "NA"), expected[["NA"]])
+
+  recoded <- c(env[[1:2]], 40 - as.numeric(terra::rast(env$soil, vals = terra::values(env$soil))))
+  terra::set.cats(recoded, 3, data.frame(code = c(30, 20, 10), soil = c("sand", "peat", "clay")))
+  expect_same_map(predict(model, recoded), expected)
+})
+
+test_that("other units stop the run, and a file is not overwritten", {
+  needs()
+  kelvin <- env
+  kelvin$warmth <- kelvin$warmth + 273.15
+  expect_error(predict(model, saved(kelvin)), "other units.*check_units = FALSE")
+  expect_error(predict(model, env, ext = 1), "Unknown arguments: ext")
+  predict(model, env, filename = (file <- tempfile(fileext = ".tif")))
+  expect_error(predict(model, env, "link", filename = file), "overwrite = TRUE")
+  expect_error(binarize(terra::rast(file)[[1:2]]), "cloglog")
+  expect_error(binarize(terra::mask(terra::rast(file), env$rain)), "cloglog")
+})
+
+test_that("terra and dismo take the model", {
+  needs("dismo")
+  found <- terra::predict(env, model, type = "logistic")
+  expected <- predict(model, env, type = "logistic")
+  expect_same_map(stats::setNames(found, names(expected)), expected)
+
+  oak <- "Quercus robur"
+  xy <- as.matrix(surveys[c("x", "y")])
+  present <- observed[, oak] == 1
+  theirs <- dismo::evaluate(xy[present, ], xy[!present, ], model, env, species = oak)
+  predicted <- predict(model, env, species = oak)
+  expect_equal(evaluate_predictions(predicted, surveys)$auc, theirs@auc, tolerance = 1e-6)
+
+  for (rule in c("spec_sens", "kappa", "no_omission", "equal_sens_spec")) {
+    ours <- species_thresholds(predicted, surveys, rule)$threshold
+    expect_equal(ours - 1e-4, dismo::threshold(theirs, rule), tolerance = 1e-5, label = rule)
+  }
+})
+
+test_that("a model survives saveRDS in a new R process", {
+  needs()
+  files <- c(tempfile(), tempfile())
+  saveRDS(list(model = model, cells = cells), files[1])
+  code <- "library(sdmkit); f <- commandArgs(TRUE); x <- readRDS(f[1]);
+    saveRDS(predict(x$model, x$cells), f[2])"
+  writeLines(code, script <- tempfile(fileext = ".R"))
+  system2(file.path(R.home("bin"), "Rscript"), shQuote(c(script, files)))
+  expect_identical(readRDS(files[2]), predict(model, cells))
+})

@@ -1,0 +1,260 @@
+"""What the R package calls, through reticulate.
+
+It imports no rpy2, which can crash in a Python that R embeds. Every call takes and returns plain
+values and keeps nothing, so R's objects hold no pointer into Python and can be saved.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import sdmkit as sdm
+from sdmkit.data.lifting import is_xarray, list_names, require_names, species_of
+from sdmkit.data.sites import Sites
+from sdmkit.r.estimators import DismoMaxent, Maxnet
+from sdmkit.r.inputs import SITE_OPTIONS, configured, make_sites, surveys_for, unpack
+from sdmkit.r.legends import translate_categories, unpack_legend
+from sdmkit.r.models import pack_model
+from sdmkit.r.tables import Packed, category_text, pack_sites, pack_table
+
+BINARIZERS = {
+    "maxexp": "MaxExp",
+    "sse": "SSE",
+    "topk": "TopK",
+    "fixed": "FixedThreshold",
+    "global": "GlobalThreshold",
+    "prevalence": "PrevalenceThreshold",
+    "conformal": "ConformalThreshold",
+    "species": "SpeciesThreshold",
+}
+#: Remedies in Python's words, and in R's.
+WORDING = {
+    "the model's predict_proba instead of predict": 'predict(type = "probability") or calibrate()',
+    "check_units=False": "check_units = FALSE",
+    "overwrite=True": "overwrite = TRUE",
+    "the category dtype": "the class factor",
+    "Give open_covariates the right crs=": "Set the raster's CRS with terra::crs",
+}
+
+
+def call(function: str, arguments: Mapping[str, Any], output: Packed | None) -> dict[str, Any]:
+    """Run a function of this module, and report its warnings and its error as values.
+
+    ``output`` says where a raster goes: see :func:`sdmkit.r.rasters.pack_raster`.
+    """
+    outcome: dict[str, Any] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            outcome["value"] = _pack(globals()[function](**arguments), output)
+        except Exception as error:
+            outcome = {"error": _reworded(error), "kind": type(error).__name__}
+    return outcome | {"warnings": list(dict.fromkeys(_reworded(w.message) for w in caught))}
+
+
+def sample_sites(request: Packed) -> Packed:
+    _require_site_options(request)
+    sites, legends = make_sites(request)
+    return pack_sites(sites) | {"legends": legends}
+
+
+def describe_sites(sites: Packed) -> str:
+    return repr(unpack(sites))
+
+
+def fit(request: Packed) -> Packed:
+    model = _estimator("deepmaxent", _settings(request), request, None)
+    sites, legends = make_sites(request)
+    records = pd.DataFrame({"species": sites.species, "records": sites.counts.sum(axis=0)})
+    return pack_model(model.fit(sites)) | {
+        "legends": legends,
+        "account": repr(sites).splitlines()[1:],
+        "records": pack_table(records),
+        "dropped": pack_table(sites.dropped),
+    }
+
+
+def predict(
+    model: Packed, data: Any, output: str, species: Any, rename: Any, **options: Any
+) -> Any:
+    fitted, data = _facing(model, data, rename)
+    options["species"] = _species(fitted, species)
+    if output == "probability":
+        return fitted.predict_proba(data, **options)
+    return fitted.predict(data, output, **options)
+
+
+def calibrate_model(model: Packed, data: Any, observed: Any, richness: Any) -> Packed:
+    fitted, data = _facing(model, data, None)
+    observed = surveys_for(observed, data, fitted.species_)
+    fitted.calibrate(data, observed, richness=richness)
+    fitted.schema_.covariates.update(unpack(model).schema_.covariates)  # as before translation
+    return pack_model(fitted)
+
+
+def calibrate_predictions(predicted: Any, observed: Any, at_surveys: Any, options: Any) -> Any:
+    calibration = configured(sdm.Calibration, options or {})
+    return _transform(calibration, predicted, observed, at_surveys, learns=True)
+
+
+def binarize(predicted: Any, method: str, observed: Any, at_surveys: Any, options: Any) -> Any:
+    binarizer = configured(getattr(sdm, BINARIZERS[method]), options or {})
+    if binarizer.learns and observed is None:
+        raise ValueError(f"Expected observed=: the method {method!r} learns from surveys.")
+    return _transform(binarizer, predicted, observed, at_surveys, binarizer.learns)
+
+
+def species_thresholds(predicted: Any, observed: Any, rule: str) -> pd.DataFrame:
+    predicted = _predictions(predicted)
+    fitted = sdm.SpeciesThreshold(rule).fit(predicted, _surveys(observed, predicted))
+    return fitted.thresholds_.rename_axis("species").reset_index()
+
+
+def evaluate(predicted: Any, observed: Any, **options: Any) -> pd.DataFrame:
+    predicted = _predictions(predicted)
+    return sdm.evaluate(predicted, _surveys(observed, predicted), **options)
+
+
+def cross_validate(request: Packed, model: str, cv: Any, run_r: Callable, **options: Any) -> Any:
+    estimator = _estimator(model, _settings(request), request, run_r)
+    sites, _ = make_sites(request)
+    return sdm.cross_validate(estimator, sites, _folds(cv), progress=request["progress"], **options)
+
+
+def compare(request: Packed, models: Any, cv: Any, run_r: Callable, **options: Any) -> Any:
+    _require_site_options(request)
+    estimators = {}
+    for name, settings in models.items():
+        settings = dict(settings or {})
+        estimators[name] = _estimator(settings.pop("model", name), settings, request, run_r)
+    sites, _ = make_sites(request)
+    return sdm.compare(estimators, sites, _folds(cv), progress=request["progress"], **options)
+
+
+def response_curves(model: Packed, species: Any, **options: Any) -> pd.DataFrame:
+    fitted = unpack(model)
+    curves = sdm.response_curves(fitted, species=_species(fitted, species), **options)
+    legends = _legends(model).items()
+    known = {
+        (name, category_text(code)): text for name, pairs in legends for code, text in pairs.items()
+    }
+    labels = [
+        known.get(pair, pair[1])
+        for pair in zip(curves["covariate"], curves["category"], strict=True)
+    ]
+    return curves.assign(category=labels)
+
+
+def save_model(model: Packed, path: str) -> None:
+    unpack(model).save(path)
+
+
+def load_model(path: str) -> Packed:
+    return pack_model(sdm.load_model(path))
+
+
+def _pack(value: Any, output: Packed | None) -> Any:
+    if is_xarray(value) and output:
+        from sdmkit.r.rasters import pack_raster
+
+        return pack_raster(value, **output)
+    if isinstance(value, np.ndarray):
+        return value.astype(np.float64)
+    return pack_table(value) if isinstance(value, pd.DataFrame) else value
+
+
+def _reworded(problem: Any) -> str:
+    text = str(problem) or type(problem).__name__
+    for ours, theirs in WORDING.items():
+        text = text.replace(ours, theirs)
+    return text
+
+
+def _settings(request: Packed) -> dict[str, Any]:
+    """The options that are not about the sites."""
+    return {k: v for k, v in (request["options"] or {}).items() if k not in SITE_OPTIONS}
+
+
+def _require_site_options(request: Packed) -> None:
+    if unknown := _settings(request):
+        raise ValueError(
+            f"Expected options among {list_names(sorted(SITE_OPTIONS), 30)}, "
+            f"found {list_names(unknown)}."
+        )
+
+
+def _estimator(name: str, settings: Any, request: Packed, run_r: Callable | None) -> Any:
+    kinds = {"deepmaxent": sdm.DeepMaxent, "maxnet": Maxnet, "maxent": DismoMaxent}
+    if name not in kinds:
+        raise ValueError(f"Expected a model among {list_names(kinds)}, found {name!r}.")
+    kind = kinds[name]
+    if run_r and name != "deepmaxent":
+        # A subclass, because scikit-learn's clone would try to copy R's function.
+        kind = type(kind.__name__, (kind,), {"_call_r": staticmethod(_calling(run_r))})
+    shared = {key: request[key] for key in ("random_state", "progress")}
+    return configured(kind, settings, **shared)
+
+
+def _calling(run_r: Callable) -> Callable:
+    """The counterpart of ``session.call`` when R is the host."""
+
+    def call_r(function: str, *arguments: Any) -> Any:
+        outcome = run_r(function, list(arguments))
+        if "error" in outcome:
+            raise (ImportError if outcome["missing"] else ValueError)(outcome["error"])
+        return outcome["value"]
+
+    return call_r
+
+
+def _folds(cv: Any) -> Any:
+    return configured(sdm.SpatialBlockCV, cv) if isinstance(cv, dict) else cv
+
+
+def _legends(model: Packed) -> dict[str, Any]:
+    return {name: unpack_legend(legend) for name, legend in (model["legends"] or {}).items()}
+
+
+def _facing(model: Packed, data: Any, rename: Mapping[str, str] | None) -> tuple[Any, Any]:
+    """The model and the covariates, in the same names and codes."""
+    fitted, data = unpack(model), unpack(data)
+    if isinstance(data, str | list | dict):
+        data = sdm.open_covariates(data)
+    data = data.covariates if isinstance(data, Sites) else data
+    if isinstance(data, pd.DataFrame) or is_xarray(data):
+        require_names(rename or (), data, "covariates to rename")
+        data = data.rename(rename) if is_xarray(data) else data.rename(columns=rename or {})
+        translate_categories(fitted.schema_, _legends(model), data)
+    return fitted, data
+
+
+def _species(model: Any, chosen: Any) -> list | None:
+    """R knows every species by a text, and the model may know it by a number."""
+    known = {str(name): name for name in model.species_}
+    return None if chosen is None else [known.get(name, name) for name in chosen]
+
+
+def _predictions(predicted: Any) -> Any:
+    predicted = unpack(predicted)
+    if not is_xarray(predicted):
+        return predicted
+    from sdmkit.r.rasters import as_result
+
+    return as_result(predicted)
+
+
+def _surveys(observed: Any, predicted: Any) -> Any:
+    species = species_of(predicted)
+    return surveys_for(observed, predicted, () if species is None else species)
+
+
+def _transform(step: Any, predicted: Any, observed: Any, at_surveys: Any, learns: bool) -> Any:
+    predicted = _predictions(predicted)
+    if learns:
+        known = predicted if at_surveys is None else _predictions(at_surveys)
+        step.fit(known, _surveys(observed, known))
+    return step.transform(predicted)

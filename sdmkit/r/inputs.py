@@ -1,0 +1,119 @@
+"""From the ways in which R users pass records and covariates to ``Sites``."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import sdmkit as sdm
+from sdmkit.data.account import dropped_table
+from sdmkit.data.columns import as_list
+from sdmkit.data.labels import ONLY_SPECIES
+from sdmkit.data.lifting import is_xarray, list_names, require_names
+from sdmkit.data.sites import Sites
+from sdmkit.model.training_data import as_sites
+from sdmkit.r.legends import pack_legend
+from sdmkit.r.models import unpack_model
+from sdmkit.r.tables import Packed, doubles, unpack_sites, unpack_table
+
+READING = {"species", "x", "y", "crs", "name", "presence"}
+FILTERS = {"years", "max_uncertainty", "layer", "encoding"}
+SAMPLING = {"background", "n_background", "categorical", "covariates"}
+SITE_OPTIONS = READING | FILTERS | SAMPLING
+
+
+def unpack(value: Any) -> Any:
+    """What R's ``pack`` made of an object, as ours. Anything else stays as it is."""
+    if isinstance(value, np.ndarray):
+        return doubles(value)
+    kind = value.get("packed") if isinstance(value, dict) else None
+    if kind == "raster":
+        from sdmkit.r.rasters import unpack_raster
+
+        return unpack_raster(value)
+    unpackers = {"table": unpack_table, "sites": unpack_sites, "model": unpack_model}
+    return unpackers[kind](value) if kind else value
+
+
+def configured(kind: type, settings: Mapping[str, Any], **if_taken: Any) -> Any:
+    """``kind(**settings)``, with an error that lists the settings if one is misspelled."""
+    known = inspect.signature(kind).parameters
+    if unknown := [name for name in settings if name not in known]:
+        raise ValueError(
+            f"Expected settings of {kind.__name__} ({list_names(known, 30) or 'none'}), "
+            f"found {list_names(unknown)}."
+        )
+    return kind(**{**{k: v for k, v in if_taken.items() if k in known}, **settings})
+
+
+def make_sites(request: Packed) -> tuple[Sites, dict[str, Packed]]:
+    """The sites that R's ``site_request`` describes, and the legends of their factor layers."""
+    p, data = unpack(request["p"]), unpack(request["data"])
+    options = {k: unpack(v) for k, v in (request["options"] or {}).items() if k in SITE_OPTIONS}
+    if isinstance(p, Sites):
+        _refuse({**options, **({} if data is None else {"data": data})}, set(), "sites")
+        return p, request["p"].get("legends") or {}
+    if isinstance(data, pd.DataFrame):
+        _refuse(options, {"categorical", "name"}, "p and a table of covariates")
+        return _from_indicators(p, data, **options), {}
+    if data is None:
+        _refuse(options, READING | SAMPLING, "records that carry their covariates")
+        return Sites.from_table(p, random_state=request["random_state"], **options), {}
+    _refuse(options, SITE_OPTIONS - {"covariates"}, "a raster")
+    cube = sdm.open_covariates(data, categorical=options.pop("categorical", ()))
+    reading = {name: options.pop(name) for name in READING | FILTERS if name in options}
+    sites = sdm.sample_sites(
+        sdm.read_occurrences(p, **reading),
+        cube,
+        random_state=request["random_state"],
+        progress=request["progress"],
+        **options,
+    )
+    legends = {name: layer.attrs.get("legend") for name, layer in cube.items()}
+    return sites, {name: pack_legend(legend) for name, legend in legends.items() if legend}
+
+
+def surveys_for(observed: Any, predicted: Any, species: Any) -> Any:
+    """Surveys with a geometry if ``predicted`` is a raster; else a table, row for row."""
+    observed = unpack(observed)
+    if observed is None or not (is_xarray(predicted) or isinstance(observed, str)):
+        return observed
+    wide = [name for name in species if name in getattr(observed, "columns", ())]
+    alone = species[0] if len(species) == 1 and not wide else None
+    return sdm.read_surveys(observed, species=wide or None, name=alone)
+
+
+def _refuse(options: Mapping[str, Any], allowed: set[str], form: str) -> None:
+    if unusable := [name for name in options if name not in allowed]:
+        raise ValueError(
+            f"Expected no {list_names(unusable)} with {form}: it would have no effect."
+        )
+
+
+def _from_indicators(
+    p: Any, data: pd.DataFrame, categorical: Any = (), name: str = ONLY_SPECIES
+) -> Sites:
+    """maxnet's form: a row of covariates for each 1 (presence) or 0 (background) in ``p``."""
+    if isinstance(p, np.ndarray) and p.shape[1] == 1:
+        p = pd.DataFrame(p, columns=[name])
+    if hasattr(p, "geometry") or hasattr(data, "geometry"):
+        raise ValueError("Expected a raster with points, or p as 0 and 1 with a plain data frame.")
+    require_names(as_list(categorical), data.columns, "covariates")
+    data = data.astype(dict.fromkeys(as_list(categorical), "category")).reset_index(drop=True)
+    if len(p) != len(data):
+        raise ValueError(f"Expected a p for each of {len(data):,} rows of data, found {len(p):,}.")
+    given = as_sites(data[[]], p)
+    usable = ~(data.isna() | data.isin([np.inf, -np.inf])).any(axis=1).to_numpy()
+    lost = zip(given.species, given.counts[~usable].sum(axis=0), strict=True)
+    return Sites(
+        data[usable].reset_index(drop=True),
+        sparse.csr_array(given.counts[usable]),
+        given.species,
+        dropped=dropped_table([(name, "missing covariate", int(n)) for name, n in lost if n]),
+        background=f"as given: {usable.sum():,} of {len(data):,} rows have all covariates",
+    )
