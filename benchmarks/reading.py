@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import geopandas
@@ -161,7 +162,8 @@ def main():
     rows, repeats = (200_000, 1) if options.quick else (5_000_000, 2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "download.csv")
-        usable = write_download(path, rows)
+        with ProcessPoolExecutor(1) as pool:  # or the readers would inherit its peak of memory
+            usable = pool.submit(write_download, path, rows).result()
         print(
             f"{rows:,} rows of 50 columns, {path.stat().st_size / 1e9:.2f} GB; best of {repeats}\n"
         )
