@@ -154,10 +154,15 @@ def _weigh_nodes(p: np.ndarray, n: int, total: float, rule: np.ndarray, mass: np
             mass[j] = rule[_WEIGHT, j]
     else:
         _sum_series(p, small, rule, mass)
-    for i in range(small, n):
-        q = p[i]
+    # Four species at a time: a pass over the nodes costs more to start than to run.
+    for i in range(small, n, 4):
+        a = p[i]
+        b = p[i + 1] if i + 1 < n else 0.0
+        c = p[i + 2] if i + 2 < n else 0.0
+        d = p[i + 3] if i + 3 < n else 0.0
         for j in range(len(mass)):
-            mass[j] *= 1 - q + q * rule[_Z, j]
+            u = rule[_ONE_MINUS_Z, j]
+            mass[j] *= (1 - a * u) * (1 - b * u) * (1 - c * u) * (1 - d * u)
 
 
 @kernel

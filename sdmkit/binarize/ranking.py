@@ -17,7 +17,8 @@ from sdmkit.binarize.compiling import kernel, read_only
 #: From rows sorted upwards and the number of values known in each, to k and an expected score.
 SizeRule = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-_CACHE_LINE = 16
+# A species-major array is read in runs of a tile's height, and short runs defeat the prefetcher.
+_SHORTEST_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class Ranking:
         if values.size == 0:
             return
         height = max(1, self.tile_values // values.shape[1])
-        if height > _CACHE_LINE // 2:
-            height += -height % _CACHE_LINE
+        if height > 1 and not values.flags.c_contiguous:
+            height = max(height, min(_SHORTEST_RUN, 16 * height))
 
         def run(start: int) -> None:
             rising = np.empty((min(height, len(values) - start), values.shape[1]), values.dtype)
