@@ -1,4 +1,4 @@
-"""The baseline: the published recipe as a plain PyTorch loop (dense targets, DataLoader, float32)."""
+"""The baseline: the published recipe as a plain PyTorch loop: dense targets and a DataLoader."""
 
 import pandas as pd
 import torch

@@ -3,6 +3,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray  # noqa: F401
 from click.testing import CliRunner
 
 import sdmkit as sdm

@@ -1,6 +1,7 @@
 """Every ```python block of the manual runs, in order, with one namespace for each page."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,8 @@ def test_examples_run(page, request, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    built = runpy.run_path(str(ROOT / "docs" / "build_api.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == built, "run python docs/build_api.py"

@@ -22,5 +22,5 @@ def auto_background(counts: sparse.csr_array) -> int:
     occupied = np.bincount(sparse.csr_array(counts).indices)
     shares = occupied[occupied > 0] / occupied.sum()
     others = math.exp(-(shares * np.log(shares)).sum()) - 1
-    wanted = max((1.5 * n_sites + 300) / max(others, 1e-9), 0.05 * n_sites)
+    wanted = max((1.2 * n_sites + 150) / max(others, 1e-9), 0.05 * n_sites)
     return math.ceil(min(wanted, max(RANDOM_BACKGROUND, 3 * n_sites)))

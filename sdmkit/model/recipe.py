@@ -110,7 +110,7 @@ def _fill_in(
     chosen.setdefault("n_members", 4 if is_mlp else 1)
     chosen.setdefault("width", 64 if is_mlp else 250)
     chosen.setdefault("decorrelate", is_mlp and n_inputs <= 256)
-    chosen.setdefault("learning_rate", 5e-3 if is_mlp else 1e-3)
+    chosen.setdefault("learning_rate", 4e-3 if is_mlp else 1e-3)
     chosen.setdefault("noise", 0.15)
     batch_size = chosen["batch_size"] = min(chosen.get("batch_size", 64), n_sites)
     per_step = max(128, 2 ** round(log2(max(n_sites, 1) ** 0.5 * 2)))
@@ -120,7 +120,7 @@ def _fill_in(
         chosen.setdefault("steps", ceil(chosen["epochs"] * ceil(n_training / groups / batch_size)))
     chosen.setdefault("steps", ceil(300 * max(size, 0.3) ** 0.35))
     terms = n_sites * (1 if LOSSES[chosen.get("loss", "deepmaxent")].over_species else n_species)
-    chosen.setdefault("weight_decay", 8 / terms)
+    chosen.setdefault("weight_decay", 20 * n_species / (n_species + 10) / terms)
     # Casting costs more than it saves in a small step.
     large = groups * batch_size >= 1024
     chosen.setdefault(
