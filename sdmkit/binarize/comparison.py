@@ -147,7 +147,7 @@ def _split(predicted: Any, observed: Any, calibration: Any, rng: np.random.Gener
     values, seen = _complete_sites(predicted, observed)
     if isinstance(calibration, tuple | list) and len(calibration) == 2:
         return _complete_sites(*calibration), (values, seen)
-    held = round(calibration * len(values)) if isinstance(calibration, Real) else 0
+    held = round(float(calibration) * len(values)) if isinstance(calibration, Real) else 0
     if not 0 < held < len(values):
         raise ValueError(
             f"Expected calibration to be (predicted, observed), or a share that leaves some of "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -12,11 +13,13 @@ import numpy as np
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, free of the GIL so that any threads can share the work."""
     # Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    jit = partial(
+        numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
+    )
     try:
-        return numba.njit(cache=True, **options)(function)
+        return jit(function, cache=True)
     except RuntimeError:  # Neither the install folder nor the home folder can hold a cache.
-        return numba.njit(**options)(function)
+        return jit(function)
 
 
 def read_only(values: np.ndarray) -> np.ndarray:

@@ -51,10 +51,8 @@ def _best_overlap(
     p = np.empty(rising.shape[1])
     mass, hits = np.empty(rule.shape[1]), np.empty(rule.shape[1])
     for site in range(len(rising)):
-        n, total = known[site], 0.0
-        for i in range(n):
-            p[i] = rising[site, i]
-            total += p[i]
+        n = known[site]
+        total = _load_site(rising, site, n, p)
         _weigh_nodes(p, n, total, rule, mass)
         for j in range(len(hits)):
             hits[j] = 0.0
@@ -102,10 +100,8 @@ def _best_tss(
     p, absent = np.empty(rising.shape[1]), np.empty(rising.shape[1])
     present_mass, absent_mass = np.empty(rule.shape[1]), np.empty(rule.shape[1])
     for site in range(len(rising)):
-        n, total = known[site], 0.0
-        for i in range(n):
-            p[i] = rising[site, i]
-            total += p[i]
+        n = known[site]
+        total = _load_site(rising, site, n, p)
         for i in range(n):
             absent[i] = 1 - p[np.uint64(n - 1 - i)]
         _weigh_nodes(p, n, total, rule, present_mass)
@@ -126,6 +122,16 @@ def _best_tss(
                 if i >= low:
                     gain += _tss_gain(p[i], rule, present_mass, absent_mass)
             expected[site] = gain - all_present
+
+
+@kernel
+def _load_site(rising: np.ndarray, site: int, n: int, p: np.ndarray) -> float:
+    """Copy a site into float64 ``p``, and return its expected richness."""
+    total = 0.0
+    for i in range(n):
+        p[i] = rising[site, i]
+        total += p[i]
+    return total
 
 
 @kernel

@@ -180,3 +180,10 @@ def test_layout_threads_and_company_change_nothing(binarizer):
         np.testing.assert_array_equal(binarizer.transform(same), wanted)
     np.testing.assert_array_equal(binarizer.transform(p[77:78]), wanted[77:78])
     np.testing.assert_array_equal(p, original)
+
+
+def test_the_search_goes_past_the_first_decline():
+    p = np.array([0.8, 0.31, 0.31, 0.31, 0.31])
+    curve = recursion_curve(p, formula("f1", 1), range(6))
+    assert curve[2] < curve[1] < curve[5]
+    assert MaxExp().transform(p[None]).sum() == 5
