@@ -27,9 +27,9 @@ def range_change(present: Any, future: Any) -> Any:
     Returns
     -------
     For rasters, a lazy Dataset: the 0/1 maps ``gain``, ``loss`` and ``stable``, and along
-    ``species`` their areas ``gain_km2``, ``loss_km2`` and ``stable_km2``. For tables and arrays, a
-    DataFrame with a group of columns for each of the three. A cell that is missing at either time
-    is NaN, and counts in no area. :func:`change_areas` gives the areas as a table.
+    ``species`` their areas ``gain_km2``, ``loss_km2`` and ``stable_km2``, if there is a CRS. For
+    tables and arrays, a DataFrame with a group of columns for each of the three. A cell that is
+    missing at either time is NaN, and counts in no area. :func:`change_areas` gives a table.
 
     Examples
     --------
@@ -113,6 +113,8 @@ def _of_tables(present: Any, future: Any) -> pd.DataFrame:
 def _of_rasters(present: Any, future: Any) -> Any:
     import xarray as xr
 
+    from sdmkit.data.areas import has_areas
+    from sdmkit.data.grids import grid_of
     from sdmkit.data.lifting_xarray import as_species_array
 
     now, then = (as_species_array(result) for result in (present, future))
@@ -131,9 +133,8 @@ def _of_rasters(present: Any, future: Any) -> Any:
     for kind in KINDS:
         layer = codes.data.map_blocks(_select, kind, meta=np.empty((0,) * codes.ndim, np.float32))
         change[kind] = codes.dims, layer, {"scale": "presence"}
-    for kind in KINDS:
-        if "km2" in (sizes := range_sizes(change[kind])):
-            change[f"{kind}_km2"] = sizes["km2"].variable
+    if {"y", "x"} <= set(change.dims) and has_areas(grid_of(change)):
+        change.update({f"{kind}_km2": range_sizes(change[kind])["km2"].variable for kind in KINDS})
     return change
 
 

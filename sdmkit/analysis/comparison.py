@@ -32,6 +32,7 @@ def compare(
     baseline: Hashable | None = None,
     pair_by: Literal["auto", "species", "fold"] = "auto",
     threshold: str | float = "max-tss",
+    n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Score models on the same folds, and test each against a baseline.
@@ -41,7 +42,7 @@ def compare(
     models
         By name: estimators, which are cross-validated on ``sites``, or the tables that
         :func:`cross_validate` or :func:`evaluate` gave for the same folds or surveys.
-    sites, cv, metrics, threshold, progress
+    sites, cv, metrics, threshold, n_jobs, progress
         As for :func:`cross_validate`.
     baseline
         The name of the model that the others are tested against: by default the first.
@@ -62,7 +63,7 @@ def compare(
         raise ValueError(f"Expected pair_by 'auto', 'species' or 'fold', found {pair_by!r}.")
     baseline = next(iter(models)) if baseline is None else baseline
     require_names([baseline], models, "baseline among the models")
-    tables = _tables(models, sites, cv, metrics, threshold, progress)
+    tables = _tables(models, sites, cv, metrics, progress, threshold=threshold, n_jobs=n_jobs)
     shared = [name for name in MEASURES if all(name in table for table in tables.values())]
     names = resolve_metrics(metrics, [name for name in shared if "prevalence" not in name])
     require_names(names, shared, "metrics in the tables")
@@ -84,6 +85,7 @@ def tune(
     metric: str = "auc",
     *,
     threshold: str | float = "max-tss",
+    n_jobs: int | None = None,
     progress: bool = True,
 ) -> Any:
     """Choose settings by spatial cross-validation, and fit the best on all of ``sites``.
@@ -98,7 +100,7 @@ def tune(
         The values to try for each parameter, such as ``{"width": [32, 128]}``, or a list of such.
     metric
         The one to optimise, averaged over folds and then over species.
-    sites, cv, threshold, progress
+    sites, cv, threshold, n_jobs, progress
         As for :func:`cross_validate`.
 
     Returns
@@ -113,7 +115,7 @@ def tune(
     except TypeError as error:
         raise ValueError(f"Expected a list of values for each parameter: {error}") from None
     candidates = {i: clone(model).set_params(**chosen) for i, chosen in enumerate(settings)}
-    tables = _tables(candidates, sites, cv, metric, threshold, progress)
+    tables = _tables(candidates, sites, cv, metric, progress, threshold=threshold, n_jobs=n_jobs)
     scores = _by_unit(tables, metric, "species")
     if scores.empty:
         raise ValueError(f"Expected a {metric} for some species in some fold, found none.")
@@ -129,8 +131,8 @@ def _tables(
     sites: Any,
     cv: Any,
     metrics: Metrics,
-    threshold: str | float,
     progress: bool,
+    **options: Any,
 ) -> dict[Any, pd.DataFrame]:
     tables = dict(models)
     if unscored := [name for name, model in models.items() if not isinstance(model, pd.DataFrame)]:
@@ -139,7 +141,7 @@ def _tables(
         wanted = resolve_metrics(metrics, DISCRIMINATION)
         for name in progress_bar(unscored, "Models", progress):
             tables[name] = cross_validate(
-                models[name], sites, splits, wanted, threshold=threshold, progress=progress
+                models[name], sites, splits, wanted, progress=progress, **options
             )
     _require_same_sites(tables)
     return tables

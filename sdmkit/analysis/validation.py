@@ -8,6 +8,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -17,10 +18,13 @@ from sdmkit.analysis.folds import SpatialBlockCV, Split, as_splits
 from sdmkit.analysis.measures import DISCRIMINATION, Sample, Undefined
 from sdmkit.analysis.metrics import Metrics, count_records, resolve_metrics, samples, score_samples
 from sdmkit.analysis.models import predict_columns, record_blocks, require_sites
+from sdmkit.data.lifting import is_xarray
 from sdmkit.data.sites import Sites
 
 #: Training sites that stand for the background when a threshold is chosen.
 THRESHOLD_SITES = 20_000
+#: Starting processes pays from this many presences times folds. Each holds a copy of the sites.
+PARALLEL_PRESENCES, PARALLEL_SITES, MOST_JOBS = 100_000, 200_000, 5
 
 
 def cross_validate(
@@ -30,6 +34,7 @@ def cross_validate(
     metrics: Metrics = None,
     *,
     threshold: str | float = "max-tss",
+    n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Fit a fresh copy of ``model`` on each fold's training sites, and score it on the rest.
@@ -51,6 +56,9 @@ def cross_validate(
     threshold
         For TSS and omission: ``"max-tss"`` on the training sites, or the share of training
         presences to omit, such as 0.1 for the usual tenth percentile.
+    n_jobs
+        Processes that fit folds side by side, or -1 for one on each core. By default up to five
+        for data of middling size on a CPU, and otherwise one.
     progress
         Whether a long run shows a progress bar.
 
@@ -67,36 +75,22 @@ def cross_validate(
             f"Expected threshold='max-tss' or a share from 0 to below 1, found {threshold!r}."
         )
     splits = as_splits(cv, sites)
-    tables = []
-    for fold, split in enumerate(progress_bar(splits, "Folds", progress)):
-        try:
-            table = _score_fold(model, sites, split, names, threshold)
-        except ValueError as error:
-            raise ValueError(f"In fold {fold}: {error}") from error
-        table.insert(1, "records", count_records(sites).to_numpy())
-        table.insert(0, "fold", fold)
-        tables.append(table)
-    scores = pd.concat(tables, ignore_index=True)
+    n_jobs = _count_jobs(model, sites, len(splits)) if n_jobs is None else n_jobs
+    # Processes, because a fit seeds torch's global generator and R has one thread.
+    run = joblib.Parallel(n_jobs, return_as="generator", max_nbytes=None)
+    tables = run(
+        joblib.delayed(_run_fold)(fold, clone(model), sites, split, names, threshold)
+        for fold, split in enumerate(splits)
+    )
+    scores = pd.concat(progress_bar(tables, "Folds", progress, len(splits)), ignore_index=True)
     scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": fingerprint(splits)}
     if "threshold" in scores:
         scores.attrs["threshold"] = threshold
     return scores
 
 
-def progress_bar(items: Any, label: str, shown: bool) -> Any:
-    return tqdm(items, label, disable=not shown, delay=1, leave=False)
-
-
-def fit_copy(model: Any, sites: Sites) -> Any:
-    """A quiet copy of ``model``, fitted to the end."""
-    fresh = clone(model)
-    if "progress" in fresh.get_params():
-        fresh.set_params(progress=False)
-    fresh.fit(sites)
-    # In a notebook an interrupted fit returns, half trained. Its scores must not count.
-    if getattr(fresh, "interrupted_", False):
-        raise KeyboardInterrupt
-    return fresh
+def progress_bar(items: Any, label: str, shown: bool, total: int | None = None) -> Any:
+    return tqdm(items, label, total, disable=not shown, delay=1, leave=False)
 
 
 def describe_folds(cv: Any, n_folds: int) -> str:
@@ -111,13 +105,44 @@ def describe_folds(cv: Any, n_folds: int) -> str:
     return f"{n_folds} folds of spatial blocks{size}, {pattern}{buffer}"
 
 
+def _count_jobs(model: Any, sites: Sites, n_folds: int) -> int:
+    """A small network gains little from a second thread, and much from a second process."""
+    worthwhile = sites.counts.nnz * n_folds >= PARALLEL_PRESENCES and len(sites) <= PARALLEL_SITES
+    if not (worthwhile and hasattr(model, "device")) or is_xarray(sites.covariates):
+        return 1
+    from sdmkit.model.devices import choose_device
+
+    on_cpu = choose_device(model.device).type == "cpu"
+    return min(joblib.cpu_count(), n_folds, MOST_JOBS) if on_cpu else 1
+
+
+def _run_fold(fold: int, model: Any, sites: Sites, *task: Any) -> pd.DataFrame:
+    try:
+        table = _score_fold(model, sites, *task)
+    except ValueError as error:
+        raise ValueError(f"In fold {fold}: {error}") from error
+    table.insert(1, "records", count_records(sites).to_numpy())
+    table.insert(0, "fold", fold)
+    return table
+
+
+def _fit(model: Any, sites: Sites) -> Any:
+    if "progress" in model.get_params():
+        model.set_params(progress=False)
+    model.fit(sites)
+    # In a notebook an interrupted fit returns, half trained. Its scores must not count.
+    if getattr(model, "interrupted_", False):
+        raise KeyboardInterrupt
+    return model
+
+
 def _score_fold(
     model: Any, sites: Sites, split: Split, metrics: Sequence[str], rule: str | float
 ) -> pd.DataFrame:
     train, test = map(sites.take, split)
     known = np.flatnonzero(train.counts.sum(axis=0))
     train = replace(train, counts=train.counts[:, known], species=sites.species[known])
-    fitted = fit_copy(model, train)
+    fitted = _fit(model, train)
     limits = None
     if {"tss", "omission"} & set(metrics):
         trained = _samples(fitted, train, most=THRESHOLD_SITES)

@@ -46,7 +46,10 @@ def response_curves(
             panel.set_ylabel(curves.attrs.get("scale", "response"))
     if ax is None:
         labels = [f" {style.literal(name)}" for name in names]
-        options: dict[str, Any] = {"ncols": min(len(axes) + 1, 4), "fontsize": "small"}
+        options: dict[str, Any] = {
+            "ncols": 5 if len(axes) > 4 or len(axes) == 3 else 3,
+            "fontsize": "small",
+        }
         axes[0].figure.legend(lines, labels, loc="outside upper center", frameon=False, **options)
     else:
         style.legend(axes[-1], lines, names)

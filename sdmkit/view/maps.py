@@ -100,10 +100,13 @@ def mess(
     if layer != "most_dissimilar":
         layers = Layers.of(as_raster(similarity[layer]), max_pixels)
         # One wild cell must not bleach the rest.
-        norm = TwoSlopeNorm(0, np.clip(layers.limits[0], -100, -10), max(layers.limits[1], 10))
+        low = np.clip(np.floor(layers.limits[0] / 10) * 10, -100, -10)
+        norm = TwoSlopeNorm(0, low, 100)
         # White is taken by 0, so missing cells are grey.
         cmap = colormaps["RdBu"].with_extremes(bad="#aaaaaa")
-        return _draw(layers, ax, "similarity (novel below 0)", cmap=cmap, norm=norm)[0]
+        (axes,) = _draw(layers, ax, "similarity (novel below 0)", cmap=cmap, norm=norm)
+        axes.images[-1].colorbar.set_ticks([low, low / 2, 0, 50, 100])  # type: ignore[union-attr]
+        return axes
     names = json.loads(similarity[layer].attrs["covariates"])
     blamed = as_raster((similarity[layer] + 1) * (similarity["mess"] < 0))
     layers = Layers.of(blamed, max_pixels)
@@ -189,18 +192,20 @@ def _draw(
         )
         panel.set(xlim=(west, east), ylim=(south, north))
         _frame(panel, stretch)
+    outermost = max(axes, key=lambda panel: panel.get_position(original=True).x1)
     if classes is not None:
         patches = [Patch(color=colour) for colour in classes.values()]
-        style.legend(axes[-1], patches, classes, loc="upper left", bbox_to_anchor=(1, 1))
+        style.legend(outermost, patches, classes, loc="upper left", bbox_to_anchor=(1, 1))
     else:
-        bar = axes[-1].inset_axes((1.03, 0, 0.04, 1))
-        axes[-1].figure.colorbar(image, cax=bar, label=style.literal(label))
+        bar = outermost.inset_axes((1.03, 0, 0.04, 1))
+        outermost.figure.colorbar(image, cax=bar, label=style.literal(label))
     return axes
 
 
 def _frame(ax: Axes, stretch: float) -> None:
     ax.set_aspect(stretch)
     ax.locator_params(nbins=4)
+    ax.locator_params("x", prune="lower")  # It would run into the lowest label of y.
     ax.ticklabel_format(style="plain", useOffset=False)
     ax.tick_params(labelsize="x-small")
     ax.tick_params("y", labelrotation=90)

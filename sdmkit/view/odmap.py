@@ -47,7 +47,8 @@ def citations(model: Any, validation: Validation, maps: Maps | None) -> list[str
     if "boyce" in _metrics(validation.scores) + _metrics(validation.surveys):
         used.add("Boyce")
     own = f"The sdmkit developers. sdmkit, version {sdmkit.__version__}."
-    return [own, *(text for name, text in CITATIONS.items() if name in used)]
+    known = [text for name, text in CITATIONS.items() if name in used]
+    return [own, *filter(None, [getattr(model, "citation", None)]), *known]
 
 
 def odmap(

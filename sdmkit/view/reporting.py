@@ -110,7 +110,7 @@ def report(
             odmap=odmap.odmap(model, sites, validation, maps, sources),
             software=odmap.software(),
             citations=[*odmap.citations(model, validation, maps), *sources],
-            **_explain(model, sites, shown, validation, surveys, maps, progress),
+            **_explain(model, sites, shown, validation, maps, progress),
         )
         draft.write_text(page, encoding="utf-8")
     return Path(path).expanduser()
@@ -129,7 +129,6 @@ def _explain(
     sites: Sites,
     shown: pd.Index,
     validation: Validation,
-    surveys: Any,
     maps: Maps | None,
     progress: bool,
 ) -> dict[str, Any]:
@@ -140,7 +139,7 @@ def _explain(
     parts = {
         "Data": sections.data_section(model, sites),
         "Model": sections.model_section(model, falls),
-        "Validation": sections.validation_section(model, sites, validation, surveys),
+        "Validation": sections.validation_section(model, sites, validation),
     }
     if maps is not None:
         parts["Maps"] = sections.maps_section(model, maps)

@@ -75,7 +75,7 @@ def model_section(model: Any, falls: pd.DataFrame) -> Section:
     return section
 
 
-def validation_section(model: Any, sites: Sites, validation: Validation, surveys: Any) -> Section:
+def validation_section(model: Any, sites: Sites, validation: Validation) -> Section:
     section = Section()
     if (scores := validation.scores) is None:
         section.warnings.append(f"The model was not cross-validated: {validation.skipped}.")
@@ -94,7 +94,7 @@ def validation_section(model: Any, sites: Sites, validation: Validation, surveys
         if "auc" in scores:
             section.draw("Cross-validated AUC of the species.", plot.scores, scores)
     if validation.surveys is not None:
-        _add_surveys(section, model, validation, surveys)
+        _add_surveys(section, model, validation)
     return section
 
 
@@ -107,6 +107,12 @@ def maps_section(model: Any, maps: Maps) -> Section:
         section.warnings.append(
             "The probabilities are not calibrated on surveys or on a known richness, so the sizes "
             "of ranges and the level of richness are rough."
+        )
+    if empty := int((maps.areas.get("range km²", pd.Series()) == 0).sum()):
+        section.warnings.append(
+            f"{empty:,} species have no range on these maps. A binarizer that seeks the best list "
+            "for each site leaves rare species out: see the suitability maps for them, or pass a "
+            "binarizer that aims at each species, such as MaxExp(average='macro')."
         )
     if maps.step > 1:
         section.paragraphs.append(
@@ -161,9 +167,9 @@ def curve_data(curves: pd.DataFrame | None, falls: pd.DataFrame) -> dict[str, An
     return {"covariates": list(covariates.values()), "species": list(species.values())}
 
 
-def _add_surveys(section: Section, model: Any, validation: Validation, surveys: Any) -> None:
+def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
     scores: Any = validation.surveys
-    predicted = validation.predicted
+    predicted, surveys = validation.predicted, validation.observed
     section.paragraphs.append(
         f"The final model is scored on {len(predicted):,} presence-absence surveys. There, TSS and "
         "omission are at the threshold that suits the surveys best."

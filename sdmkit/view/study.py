@@ -39,8 +39,9 @@ class Validation:
     splits: list[Split] | None = None
     skipped: str = ""
     surveys: pd.DataFrame | None = None
-    #: Probabilities at the surveys.
+    #: Probabilities at the surveys, and what was found there.
     predicted: Any = None
+    observed: Any = None
 
     def cross_validate(self, model: Any, sites: Sites, cv: Any, progress: bool) -> None:
         automatic = isinstance(cv, str) and cv == "auto"
@@ -72,13 +73,16 @@ class Validation:
             self.splits = splits if fingerprint(splits) == scores.attrs.get("folds") else None
 
     def score_surveys(self, model: Any, surveys: Any, cube: Any) -> None:
-        has_covariates = set(model.schema_.covariates) <= set(getattr(surveys, "columns", ()))
-        if cube is None and not has_covariates:
+        if not isinstance(surveys, pd.DataFrame):
+            raise ValueError(f"Expected a table from read_surveys, found {type(surveys).__name__}.")
+        if cube is None and not set(model.schema_.covariates) <= set(surveys.columns):
             raise ValueError("Expected cube=, or surveys with a column for each covariate.")
         self.predicted = model.predict_proba(
             covariates_at(surveys if cube is None else cube, surveys)
         )
-        self.surveys = evaluate(self.predicted, surveys)
+        # A covariate of 0 and 1 would pass for a species.
+        self.observed = surveys.drop(columns=list(model.schema_.covariates), errors="ignore")
+        self.surveys = evaluate(self.predicted, self.observed)
 
 
 @dataclass

@@ -45,6 +45,7 @@ def test_mess_follows_its_definition(seed, n_reference):
     assert result["most_dissimilar"].tolist() == each.round(5).idxmin(axis=1).tolist()
 
 
+@pytest.mark.r
 def test_mess_agrees_with_dismo(missing, tmp_path):
     script = """
         cells <- read.csv("data.csv")

@@ -83,6 +83,11 @@ def test_covariates_on_disk_score_as_those_in_memory(study, tmp_path):
     pd.testing.assert_frame_equal(*scores, atol=1e-3)
 
 
+def test_folds_in_processes_score_as_in_one(sites):
+    scores = [sdm.cross_validate(quick(), sites, 2, "auc", n_jobs=n) for n in (1, 2)]
+    pd.testing.assert_frame_equal(*scores, atol=1e-3)
+
+
 def test_an_interrupted_fit_stops_the_run(sites):
     class Interrupted(sdm.DeepMaxent):
         def fit(self, X):

@@ -26,7 +26,7 @@
     element(svg, "path", { d: "M20 8V120H216", fill: "none", stroke: "#777" });
     for (const tick of [0, 1]) element(svg, "text", { x: 8, y: y(tick) + 3 }, tick);
     const last = labels.length - 1;
-    const roomy = categorical && labels.every((label) => 6 * label.length < step);
+    const roomy = categorical && labels.every((label) => 7.5 * label.length < step);
     for (const i of roomy ? labels.keys() : new Set([0, last >> 1, last])) {
       const anchor = roomy || (i > 0 && i < last) ? "middle" : i ? "end" : "start";
       element(svg, "text", { x: x(i), y: 134, "text-anchor": anchor }, labels[i].slice(0, 12));
