@@ -76,7 +76,7 @@ def select_columns(data: Any, layout: Layout) -> Columns:
     if isinstance(data, pd.DataFrame):
         require_names(layout, data.columns, "covariates")
         return {name: data[name].to_numpy() for name in layout}
-    values = np.asarray(data)
+    values = _unmasked(data)
     shapes = [tuple(sizes.values()) for sizes in layout.values()]
     if shapes == [values.shape[1:]] and values.ndim > 2:
         return dict.fromkeys(layout, values)
@@ -98,7 +98,7 @@ def as_matrix(predicted: Any) -> np.ndarray:
     if isinstance(predicted, pd.DataFrame):
         single = (predicted.dtypes == np.float32).all()
         return predicted.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
-    values = np.asarray(predicted)
+    values = _unmasked(predicted)
     if values.ndim != 2:
         raise ValueError(
             f"Expected an array of sites by species, found shape {values.shape}. "
@@ -145,6 +145,13 @@ def list_names(names: Iterable[Hashable], most: int = 12) -> str:
     texts = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def _unmasked(data: Any) -> np.ndarray:
+    """An array with NaN where ``data`` is masked, as rasterio's nodata is."""
+    if np.ma.isMaskedArray(data):
+        return data.astype(np.result_type(data, np.float32)).filled(np.nan)
+    return np.asarray(data)
 
 
 def _label(values: np.ndarray, source: Any, names: Any, attrs: Mapping[str, Any]) -> Any:
