@@ -116,7 +116,7 @@ def joint(tasks, seed=0):
 
 
 def binarize(tasks, seeds=(0, 1, 2)):
-    """Means over the survey sets of six species or more, and over the seeds."""
+    """On the 13 survey sets of six species or more, averaged as the paper averages AUC."""
     tables = {}
     for seed, task in ((seed, task) for seed in seeds for task in tasks):
         given, scored = split(task, seed)
@@ -138,9 +138,13 @@ def binarize(tasks, seeds=(0, 1, 2)):
                     n_permutations=1,
                 )[["f1", "f2", "jaccard", "tss"]]
                 ratio = p.loc[rest, species].sum().sum() / observed.loc[rest].sum().sum()
-                tables.setdefault(kind, []).append(table.assign(**{"Σp ÷ richness": ratio}))
-    means = {kind: sum(each) / len(each) for kind, each in tables.items()}
-    return pd.concat(means).rename(index=str).pipe(lambda t: t.set_axis(t.index.map(", ".join)))
+                key = kind, task.region, task.group, species[0], seed
+                tables[key] = table.assign(**{"Σp ÷ richness": ratio})
+    scores = pd.concat(tables, names=["kind", "region", "group", "set", "seed", "method"])
+    means, levels = scores, ["kind", "method", "region", "group"]
+    for depth in 4, 3, 2:
+        means = means.groupby(levels[:depth], sort=False).mean()
+    return means.assign(**{"f1, sets alike": scores["f1"].groupby(levels[:2]).mean()})
 
 
 if __name__ == "__main__":
