@@ -26,6 +26,7 @@ from sdmkit.model.curves import Curve, curve_from_records, shift_to_richness
 from sdmkit.model.levels import BLOCK_VALUES, Levels
 from sdmkit.model.outputs import Link, Predictor
 from sdmkit.model.schema import Schema, iter_blocks
+from sdmkit.model.summary import summarise
 from sdmkit.model.tensorfile import digest
 from sdmkit.model.training_data import as_sites
 
@@ -166,6 +167,10 @@ class SpeciesModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = tags.input_tags.categorical = True
         return tags
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        summary = summarise(self)
+        return {"text/plain": repr(summary), "text/html": summary._repr_html_()}
 
     def _link(self, species: np.ndarray, clamp: bool) -> Link:
         """A picklable snapshot that gives the log intensity of the species at these positions."""

@@ -130,6 +130,7 @@ def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
     (axes,) = style.panels(1, ax, (4.4, 3.4))
     rng, handles = np.random.default_rng(0), []
     size = np.clip(8000 / max(recorded.sum(), 1), 3, 22)
+    faint = np.clip(8000 / len(sites), 2, 12)
     for fold, (_, test) in enumerate(splits):
         test = test[some_rows(len(test), MOST_POINTS // len(splits) + 1, rng)]
         look: dict[str, Any] = {"color": style.line_style(fold)["color"], "linewidths": 0}
@@ -138,7 +139,7 @@ def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
             "rasterized": True,
         }
         others, own = test[~recorded[test]], test[recorded[test]]
-        axes.scatter(places.x[others], places.y[others], 3, alpha=0.25, **look)
+        axes.scatter(places.x[others], places.y[others], faint, alpha=0.3, **look)
         handles.append(axes.scatter(places.x[own], places.y[own], size, zorder=3, **look))
     options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "markerscale": 6 / size**0.5}
     style.legend(axes, handles, range(len(splits)), title="fold", **options)

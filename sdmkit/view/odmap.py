@@ -12,8 +12,10 @@ from sdmkit.data.account import list_reasons
 from sdmkit.data.grids import describe_bounds
 from sdmkit.data.lifting import list_names
 from sdmkit.data.sites import Sites
+from sdmkit.data.summary import Summary
+from sdmkit.model.summary import list_settings, settings_of
 from sdmkit.view.study import Maps, Validation
-from sdmkit.view.summaries import Summary, describe, list_settings, settings_of
+from sdmkit.view.summaries import describe
 
 OPEN = "(for the authors to fill in)"
 LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "xarray", "dask", "rasterio")

@@ -15,12 +15,13 @@ from sdmkit.analysis.collinearity import collinearity
 from sdmkit.analysis.measures import MEASURES
 from sdmkit.analysis.metrics import by_abundance, count_records
 from sdmkit.data.sites import Sites
+from sdmkit.data.summary import Summary
 from sdmkit.view import plot, style
 from sdmkit.view.charts import supported
 from sdmkit.view.explorer import data_url
 from sdmkit.view.odmap import binarizer_name
 from sdmkit.view.study import Maps, Validation
-from sdmkit.view.summaries import Summary, describe
+from sdmkit.view.summaries import describe
 
 #: A species with fewer records than this is pointed out.
 FEW_RECORDS = 10
