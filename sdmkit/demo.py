@@ -42,7 +42,8 @@ def run_demo(folder: Path, overwrite: bool, say: Callable[[Any], None]) -> None:
     model = sdm.DeepMaxent(random_state=0).fit(sites)
     model.save(path["model.sdm"])
     suitability = model.predict(cube)
-    ranges = sdm.MaxExp("f1").transform(model.predict_proba(cube))
+    binarizer = sdm.MaxExp("f1", average="macro")
+    ranges = binarizer.transform(model.predict_proba(cube))
     sdm.write([suitability, ranges], [path["suitability.tif"], path["ranges.tif"]], overwrite=True)
 
     ours, truth = (
@@ -59,6 +60,7 @@ def run_demo(folder: Path, overwrite: bool, say: Callable[[Any], None]) -> None:
         future=world.future,
         surveys=world.surveys,
         cv=3,
+        binarizer=binarizer,
         title="Twelve virtual species",
         overwrite=True,
     )

@@ -29,7 +29,8 @@ def range_change(present: Any, future: Any) -> Any:
     For rasters, a lazy Dataset: the 0/1 maps ``gain``, ``loss`` and ``stable``, and along
     ``species`` their areas ``gain_km2``, ``loss_km2`` and ``stable_km2``, if there is a CRS. For
     tables and arrays, a DataFrame with a group of columns for each of the three. A cell that is
-    missing at either time is NaN, and counts in no area. :func:`change_areas` gives a table.
+    missing at either time is NaN, and counts in no area. :func:`change_areas` gives a table,
+    and measures afresh a change that has been cropped or masked.
 
     Examples
     --------

@@ -48,7 +48,7 @@ def compare(
         The name of the model that the others are tested against: by default the first.
     pair_by
         The unit of the test: ``"species"``, each averaged over folds, or ``"fold"``, each
-        averaged over species. ``"auto"`` takes species where there are six or more.
+        averaged over species. ``"auto"`` takes species where six or more have a score.
 
     Returns
     -------
@@ -69,7 +69,7 @@ def compare(
     require_names(names, shared, "metrics in the tables")
     first = tables[baseline]
     if pair_by == "auto":
-        few = first["species"].nunique() < FEWEST_PAIRS
+        few = len(_by_unit(tables, names[0], "species")) < FEWEST_PAIRS
         pair_by = "fold" if few and "fold" in first else "species"
     require_names([pair_by], first.columns, "columns to pair by")
     rows = [_test(_by_unit(tables, name, pair_by), baseline).assign(metric=name) for name in names]

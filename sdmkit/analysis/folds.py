@@ -185,12 +185,14 @@ def as_splits(cv: Any, sites: Sites) -> list[Split]:
         cv = SpatialBlockCV(cv)  # type: ignore[arg-type]
     if isinstance(cv, SpatialBlockCV):
         return list(cv.split(sites))
+    if isinstance(cv, str):
+        raise ValueError(f"Expected folds or a number of them as cv, found {cv!r}.")
     everything = np.arange(len(sites))
     pairs = list(cv.split(everything) if hasattr(cv, "get_n_splits") else cv)
-    if pairs and np.isscalar(pairs[0]):
-        labels, names = pd.factorize(np.asarray(pairs), sort=True, use_na_sentinel=False)
-        if len(labels) != len(sites):
-            raise ValueError(f"Expected a fold for {len(sites):,} sites, found {len(labels):,}.")
+    if pairs and pd.api.types.is_scalar(pairs[0]):
+        labels, names = pd.factorize(pd.Series(pairs), sort=True)
+        if not (given := np.count_nonzero(labels >= 0)) == len(labels) == len(sites):
+            raise ValueError(f"Expected a fold for {len(sites):,} sites, found {given:,}.")
         pairs = [(labels != fold, labels == fold) for fold in range(len(names))]
     splits = [(everything[train], everything[test]) for train, test in pairs]
     if not splits:

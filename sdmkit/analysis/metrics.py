@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sdmkit.analysis.measures import MEASURES, NEED_PROBABILITY, Sample, Undefined
+from sdmkit.analysis.measures import DISCRIMINATION, MEASURES, NEED_PROBABILITY, Sample, Undefined
 from sdmkit.data.lifting import is_xarray, list_names, require_names, scale_of
 from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites import Sites
@@ -36,7 +36,8 @@ def evaluate(
     predicted
         Sites by species, as an array or a data frame; or a raster, which is read at the surveys.
     observed
-        1, 0 or NaN (not surveyed), a row per survey. Species are matched by name.
+        1, 0 or NaN (not surveyed), a row per survey. Species are matched by name. Or
+        held-out ``Sites``, in which a site without a record stands in for an absence.
     metrics
         Any of ``"auc"``, ``"pearson"``, ``"tss"``, ``"omission"``, ``"boyce"``, ``"prevalence"``
         and, for probabilities, ``"brier"``, ``"calibration"`` and ``"predicted_prevalence"``.
@@ -69,7 +70,10 @@ def evaluate(
     if by not in ("species", "abundance"):
         raise ValueError(f"Expected by='species' or by='abundance', found {by!r}.")
     scale = scale_of(predicted)
-    names = resolve_metrics(metrics, MEASURES if is_probability(scale) else without_probability())
+    suitable = MEASURES if is_probability(scale) else without_probability()
+    names = resolve_metrics(metrics, DISCRIMINATION if isinstance(observed, Sites) else suitable)
+    if not set(names) <= set(DISCRIMINATION):
+        require_surveys(observed)
     values, answers, species = paired(predicted, observed)
     if threshold is None and scale == "presence":
         threshold = 0.5
@@ -85,7 +89,8 @@ def by_abundance(scores: pd.DataFrame) -> pd.DataFrame:
     """Mean scores of the rare, common and abundant thirds of the species.
 
     Species are ranked by ``records``, or else by ``presences``; equal ones share a class.
-    ``fewest`` and ``most`` give each class's span.
+    ``fewest`` and ``most`` give each class's span, and ``n_scored`` its species that have the
+    first metric.
 
     Parameters
     ----------
@@ -102,14 +107,26 @@ def by_abundance(scores: pd.DataFrame) -> pd.DataFrame:
     thirds = ((counts.rank() - 0.5) / max(len(counts), 1) * 3).astype(int)
     classes = pd.Categorical.from_codes(thirds, ABUNDANCE_CLASSES, ordered=True)
     spans = counts.groupby(classes, observed=True).agg(n_species="size", fewest="min", most="max")
+    spans.insert(1, "n_scored", means[metrics[0]].groupby(classes, observed=True).count())
     table = spans.join(means.groupby(classes, observed=True).mean())
     return table.rename_axis("abundance").reset_index()
 
 
 def paired(predicted: Any, observed: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Predictions and answers as matching (surveys, species) matrices, and the species."""
+    if isinstance(observed, Sites):
+        if is_xarray(predicted) and "site" not in predicted.dims:
+            raise ValueError("Expected predictions at the sites, from model.predict(sites).")
+        observed = pd.DataFrame((observed.counts > 0).toarray(), columns=observed.species)
     pair = pair_species(*map(_as_columns, (predicted, observed)))
     return pair.predicted, pair.observed, pair.species
+
+
+def require_surveys(observed: Any) -> None:
+    if isinstance(observed, Sites):
+        raise ValueError(
+            "Expected presence-absence surveys, found Sites, whose records tell no prevalence."
+        )
 
 
 def samples(values: np.ndarray, answers: np.ndarray, limits: Any = None) -> Iterator[Sample]:
@@ -161,6 +178,8 @@ def count_records(sites: Sites) -> pd.Series:
 
 def per_species(given: Any, species: pd.Index, what: str) -> np.ndarray:
     """One number for each species, from one for all, a mapping by name, or a list in order."""
+    if is_xarray(given) and "species" in given.indexes:
+        given = given.to_series()
     if isinstance(given, pd.Series | dict):
         named = pd.Series(given)
         require_names(species, named.index, f"species in {what}")
@@ -175,9 +194,9 @@ def per_species(given: Any, species: pd.Index, what: str) -> np.ndarray:
 
 
 def _as_columns(data: Any) -> Any:
-    """One species may come as a vector, or as a map without a species dimension."""
+    """One species may come as a vector."""
     if is_xarray(data):
-        return data.expand_dims("species") if "species" in {*data.coords} - {*data.dims} else data
+        return data
     if isinstance(data, pd.Series) and data.name is not None:
         return data.to_frame()
     return np.asarray(data)[:, None] if np.ndim(data) == 1 else data

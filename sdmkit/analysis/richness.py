@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.lifting import (
-    SUITABILITY_SCALES,
-    as_matrix,
-    is_xarray,
-    map_species,
-    scale_of,
-    species_of,
-)
+from sdmkit.analysis.metrics import is_probability
+from sdmkit.data.lifting import as_matrix, is_xarray, map_species, scale_of, species_of
 
 
 def richness(predicted: Any) -> Any:
@@ -146,9 +140,9 @@ def _sum_cells(values: np.ndarray, areas: np.ndarray) -> np.ndarray:
 
 
 def _check_scale(predicted: Any, what: str) -> None:
-    if (scale := scale_of(predicted)) in SUITABILITY_SCALES:
+    if not is_probability(scale := scale_of(predicted)):
         raise ValueError(
-            f"Expected presence or probability for {what}, found {scale!r} suitability, whose "
+            f"Expected presence or probability for {what}, found {scale!r} values, whose "
             "sums mean nothing. Use predict_proba, or binarize it first."
         )
 

@@ -20,6 +20,7 @@ from sdmkit.analysis.metrics import Metrics, count_records, resolve_metrics, sam
 from sdmkit.analysis.models import predict_columns, record_blocks, require_sites
 from sdmkit.data.lifting import is_xarray
 from sdmkit.data.sites import Sites
+from sdmkit.model.summary import list_settings
 
 #: Training sites that stand for the background when a threshold is chosen.
 THRESHOLD_SITES = 20_000
@@ -84,6 +85,7 @@ def cross_validate(
     )
     scores = pd.concat(progress_bar(tables, "Folds", progress, len(splits)), ignore_index=True)
     scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": fingerprint(splits)}
+    scores.attrs["estimator"] = identify(model)
     if "threshold" in scores:
         scores.attrs["threshold"] = threshold
     return scores
@@ -103,6 +105,14 @@ def describe_folds(cv: Any, n_folds: int) -> str:
     pattern = "in a checkerboard" if cv.pattern == "checkerboard" else "balanced by presences"
     buffer = f", with a buffer of {cv.buffer_km:g} km" if cv.buffer_km else ""
     return f"{n_folds} folds of spatial blocks{size}, {pattern}{buffer}"
+
+
+def identify(model: Any) -> str:
+    """The model's kind and the settings that shape its scores."""
+    incidental = ("device", "memory", "progress", "random_state")
+    settings = model.get_params(deep=False).items()
+    plain = {name: v for name, v in settings if np.isscalar(v) and name not in incidental}
+    return f"{type(model).__name__}({list_settings(plain)})"
 
 
 def _count_jobs(model: Any, sites: Sites, n_folds: int) -> int:

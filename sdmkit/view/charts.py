@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from sdmkit.analysis.collinearity import Collinearity
 from sdmkit.analysis.measures import Sample, Undefined, auc
-from sdmkit.analysis.metrics import evaluate, is_probability, paired, samples
+from sdmkit.analysis.metrics import evaluate, is_probability, paired, require_surveys, samples
 from sdmkit.analysis.models import choose_names, require_count
 from sdmkit.data.lifting import require_names, scale_of
 from sdmkit.view import style
@@ -38,7 +38,8 @@ def response_curves(
     axes = [style.chart(panel) for panel in style.panels(len(shown), ax, (3.3, 2.5))]
     for panel, covariate in zip(axes, shown, strict=True):
         own = curves[curves["covariate"] == covariate]
-        lines = [_curve(panel, own[own["species"] == name], i) for i, name in enumerate(names)]
+        each = (own[own["species"] == name] for name in names)
+        lines = [_curve(panel, curve, i, len(names)) for i, curve in enumerate(each)]
         panel.set_xlabel(style.literal(covariate))
         panel.set_ylim(*_padded(curves["response"], curves.attrs.get("scale")))
         spec = panel.get_subplotspec()
@@ -122,6 +123,7 @@ def calibration(
     All species are pooled, unless some are named. The inputs are those of `evaluate`.
     """
     _require_probability(predicted)
+    require_surveys(observed)
     require_count("n_bins", n_bins)
     if species is None:
         values, answers, _ = paired(predicted, observed)
@@ -133,12 +135,14 @@ def calibration(
             sample.require_probability()
         except Undefined as reason:
             raise ValueError(f"Expected probabilities of {name!r}, found {reason}.") from None
-    axes = _square(ax, "predicted probability", "observed frequency")
-    lines = []
-    for position, sample in enumerate(each.values()):
-        sites, expected, found = sample.bins(n_bins)
-        look = style.line_style(position)
-        lines += axes.plot(expected / sites, found / sites, marker="o", markersize=4, **look)
+    bins = (sample.bins(n_bins) for sample in each.values())
+    curves = [np.array([expected, found]) / sites for sites, expected, found in bins]
+    top = min(1.1 * max(curve.max() for curve in curves), 1) or 1
+    axes = _square(ax, "predicted probability", "observed frequency", top)
+    lines = [
+        axes.plot(*curve, marker="o", markersize=4, **style.line_style(position))[0]
+        for position, curve in enumerate(curves)
+    ]
     style.legend(axes, lines, each, loc="upper left")
     return axes
 
@@ -168,7 +172,7 @@ def history(model: Any, *, ax: Axes | None = None) -> Axes:
     losses = {"loss": "training", "validation_loss": "validation"}
     losses = {column: label for column, label in losses.items() if column in table}
     lines = [
-        axes.plot(table["step"], table[column], **style.line_style(i))[0]
+        axes.plot(table["step"], table[column], marker=".", **style.line_style(i))[0]
         for i, column in enumerate(losses)
     ]
     style.legend(axes, lines, losses.values())
@@ -199,7 +203,7 @@ def supported(curve: pd.DataFrame) -> np.ndarray:
     return (recorded.cumsum() > 0) & (recorded[::-1].cumsum()[::-1] > 0)
 
 
-def _curve(ax: Axes, curve: pd.DataFrame, position: int) -> Any:
+def _curve(ax: Axes, curve: pd.DataFrame, position: int, n_curves: int) -> Any:
     look, inside = style.line_style(position), supported(curve)
     x = curve["value"].to_numpy()
     if curve["category"].notna().any():
@@ -215,6 +219,8 @@ def _curve(ax: Axes, curve: pd.DataFrame, position: int) -> Any:
         steps = np.column_stack([heights, 0 * heights]).ravel()
         floor = ax.get_xaxis_transform()
         ax.fill_between(edges, steps, step="post", transform=floor, color=style.LIGHT, linewidth=0)
+    if "marker" in look:  # Side by side, or one species' dot would hide another's.
+        x = x + 0.6 * ((position + 0.5) / n_curves - 0.5)
     ax.plot(x, curve["response"], alpha=0.25, **look)
     return ax.plot(x, curve["response"].where(inside), **look)[0]
 

@@ -84,7 +84,7 @@ def richness(result: Any, *, ax: Axes | None = None, max_pixels: int = 800) -> A
         raster = sum_species(coarsen(raster, max_pixels))
     layers = replace(Layers.of(raster, max_pixels), scale="richness")
     (axes,) = _draw(layers, ax, "species", cmap="cividis")
-    axes.images[-1].colorbar.locator = MaxNLocator(integer=True)  # type: ignore[union-attr]
+    axes.images[-1].colorbar.locator = MaxNLocator(6, integer=True)  # type: ignore[union-attr]
     return axes
 
 

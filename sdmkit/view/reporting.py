@@ -16,13 +16,12 @@ from sdmkit.analysis.metrics import count_records
 from sdmkit.analysis.models import choose_names, require_count, require_sites
 from sdmkit.analysis.responses import response_curves
 from sdmkit.binarize import MaxExp
-from sdmkit.data.covariates import open_covariates
 from sdmkit.data.lifting import require_names
 from sdmkit.data.sites import Sites
 from sdmkit.view import odmap, sections
 from sdmkit.view.explorer import map_data, new_page
 from sdmkit.view.pages import render
-from sdmkit.view.study import Maps, Validation
+from sdmkit.view.study import Maps, Validation, open_cube
 
 
 def report(
@@ -62,7 +61,8 @@ def report(
     scores
         The result of an earlier :func:`cross_validate`, which is then not run again.
     binarizer
-        What makes ranges of probabilities, fitted if it learns; by default ``MaxExp("f1")``.
+        What makes ranges of probabilities, fitted if it learns. By default
+        ``MaxExp("f1", average="macro")``, whose thresholds for the present hold for the future.
     species, max_species
         The species that get maps and curves; by default the ``max_species`` with most records.
         Tables cover all species.
@@ -88,15 +88,15 @@ def report(
         # The quick steps come first, so that a wrong input fails before the folds are fitted.
         maps, validation = None, Validation()
         if cube is not None:
-            cube = open_covariates(cube)
-            binarizer = MaxExp("f1") if binarizer is None else binarizer
+            cube = open_cube(model, cube)
+            binarizer = MaxExp("f1", average="macro") if binarizer is None else binarizer
             maps = Maps.compute(model, sites, cube, future, binarizer, shown)
         if surveys is not None:
-            validation.score_surveys(model, surveys, cube)
+            validation.score_surveys(model, sites, surveys, cube)
         if scores is None:
             validation.cross_validate(model, sites, cv, progress)
         else:
-            validation.adopt(scores, sites, cv)
+            validation.adopt(scores, model, sites, cv)
         if not show_records:
             validation.splits = None
         records = sites if show_records and sites.coords is not None else None
@@ -138,7 +138,7 @@ def _explain(
         curves = response_curves(model, sites, species=shown, at="records", n_points=41)
     parts = {
         "Data": sections.data_section(model, sites),
-        "Model": sections.model_section(model, falls),
+        "Model": sections.model_section(model, sites, falls),
         "Validation": sections.validation_section(model, sites, validation),
     }
     if maps is not None:

@@ -39,7 +39,7 @@ class Section:
 
     def draw(self, caption: str, function: Callable[..., Any], *data: Any) -> None:
         axes = function(*data, ax=style.detached((5.6, 4.0)))
-        axes.figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+        axes.figure.savefig(png := io.BytesIO(), format="png", dpi=130, bbox_inches="tight")
         self.figures[caption] = data_url(png)
 
 
@@ -61,8 +61,10 @@ def data_section(model: Any, sites: Sites) -> Section:
     return section
 
 
-def model_section(model: Any, falls: pd.DataFrame) -> Section:
-    section = Section(summaries=[describe(model)])
+def model_section(model: Any, sites: Sites, falls: pd.DataFrame) -> Section:
+    about, told = describe(model), describe(sites).lines
+    untold = {label: text for label, text in about.lines.items() if text != told.get(label)}
+    section = Section(summaries=[Summary(about.title, untold)])
     if getattr(model, "interrupted_", False):
         section.warnings.append("The fit was interrupted, so the model is not fully trained.")
     if hasattr(model, "tuning_"):
@@ -93,6 +95,11 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
         if validation.splits is not None and sites.coords is not None:
             section.draw("The folds. Background is faint.", plot.folds, sites, validation.splits)
         if "auc" in scores:
+            if unscored := int((scores.groupby("species")["auc"].count() == 0).sum()):
+                section.warnings.append(
+                    f"{unscored:,} species have no score in any fold, as happens when all their "
+                    "records lie in one. Their maps are not validated."
+                )
             section.draw("Cross-validated AUC of the species.", plot.scores, scores)
     if validation.surveys is not None:
         _add_surveys(section, model, validation)
@@ -102,7 +109,8 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
 def maps_section(model: Any, maps: Maps) -> Section:
     section = Section()
     section.paragraphs.append(
-        f"Ranges come from the probabilities of presence, by {binarizer_name(maps.binarizer)}."
+        f"Ranges come from the probabilities of presence, by {binarizer_name(maps.binarizer)}. "
+        "Richness is the sum of the probabilities."
     )
     if model.calibration_ == "records":
         section.warnings.append(
@@ -111,16 +119,15 @@ def maps_section(model: Any, maps: Maps) -> Section:
         )
     if empty := int((maps.areas.get("range km²", pd.Series()) == 0).sum()):
         section.warnings.append(
-            f"{empty:,} species have no range on these maps. A binarizer that seeks the best list "
-            "for each site leaves rare species out: see the suitability maps for them, or pass a "
-            "binarizer that aims at each species, such as MaxExp(average='macro')."
+            f"{empty:,} species have no range on these maps: see their suitability instead."
         )
     if maps.step > 1:
         section.paragraphs.append(
             f"Maps, areas and shares here are estimated from one row and column in {maps.step}."
         )
+    richest = max(float(total.max()) for total in maps.richness.values())
     for period, total in maps.richness.items():
-        section.draw(f"Species richness, {period}.", plot.richness, total)
+        section.draw(f"Expected species richness, {period}.", _richness, total, richest)
         if period in maps.novelty:
             caption = (
                 f"Similarity to the training sites (MESS), {period}: conditions are novel in "
@@ -155,7 +162,7 @@ def curve_data(curves: pd.DataFrame | None, falls: pd.DataFrame) -> dict[str, An
     for (name, covariate), curve in curves.groupby(["species", "covariate"], sort=False):
         if covariate not in covariates:
             categorical = bool(curve["category"].notna().any())
-            labels = curve["category"] if categorical else curve["value"].map("{:.4g}".format)
+            labels = curve["category"] if categorical else curve["value"].map(_rounded)
             shares = (curve["sites"] / max(curve["sites"].max(), 1)).round(2)
             covariates[covariate] = {"name": str(covariate), "categorical": categorical}
             covariates[covariate] |= {"labels": labels.tolist(), "sites": shares.tolist()}
@@ -166,6 +173,12 @@ def curve_data(curves: pd.DataFrame | None, falls: pd.DataFrame) -> dict[str, An
         }
         species.setdefault(name, []).append(entry)
     return {"covariates": list(covariates.values()), "species": list(species.values())}
+
+
+def _richness(total: Any, richest: float, ax: Any) -> Any:
+    """Both periods share one colour scale."""
+    plot.richness(total, ax=ax).images[-1].set_clim(0, richest)
+    return ax
 
 
 def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
@@ -179,7 +192,7 @@ def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
         section.warnings.append(
             "The model has seen surveys. If they are among these, its scores here are too kind."
         )
-    section.tables["Surveys, by number of presences"] = _overall(scores)
+    section.tables["Surveys, by number of records"] = _overall(scores)
     if len(scored := scores.dropna(subset="auc")["species"]):
         some = scored.iloc[:: -(-len(scored) // MOST_CURVES)]
         caption = f"ROC curves of {len(some)} species on the surveys."
@@ -193,20 +206,26 @@ def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
 def _overall(scores: pd.DataFrame) -> pd.DataFrame:
     classes = by_abundance(scores).astype({"abundance": str})
     metrics = [name for name in classes if name in MEASURES]
-    overall = {"abundance": "all", "n_species": classes["n_species"].sum()}
+    overall = {"abundance": "all", **classes[["n_species", "n_scored"]].sum()}
     overall |= {"fewest": classes["fewest"].min(), "most": classes["most"].max()}
     overall |= scores.groupby("species", observed=True)[metrics].mean().mean().to_dict()
     table = pd.concat([pd.DataFrame([overall]), classes]).set_index("abundance")
     table[["fewest", "most"]] = table[["fewest", "most"]].round().astype("Int64")
-    names = HEADINGS | {"n_species": "species", "predicted_prevalence": "predicted prevalence"}
+    names = HEADINGS | {"n_species": "species", "n_scored": "scored"}
+    names["predicted_prevalence"] = "predicted prevalence"
     return table.rename(columns=names).reset_index()
 
 
 def _covariate_row(name: Any, covariate: Any) -> dict[str, Any]:
     if hasattr(covariate, "categories"):
         return {"covariate": name, "values": f"{len(covariate.categories)} categories"}
-    span = f"{covariate.low.min():.4g} to {covariate.high.max():.4g}"
-    return {"covariate": name, "values": f"{span}, mean {covariate.mean.mean():.4g}"}
+    span = f"{_rounded(covariate.low.min())} to {_rounded(covariate.high.max())}"
+    return {"covariate": name, "values": f"{span}, mean {_rounded(covariate.mean.mean())}"}
+
+
+def _rounded(value: float) -> str:
+    """Four digits, with no exponent below a million."""
+    return f"{float(f'{value:.4g}'):g}"
 
 
 def _or_none(value: float) -> float | None:

@@ -14,9 +14,11 @@ import pandas as pd
 from sdmkit.analysis.change import change_areas, range_change
 from sdmkit.analysis.extrapolation import mess
 from sdmkit.analysis.folds import Split, as_splits
-from sdmkit.analysis.metrics import evaluate
+from sdmkit.analysis.metrics import count_records, evaluate
 from sdmkit.analysis.richness import range_sizes, richness
-from sdmkit.analysis.validation import cross_validate, describe_folds, fingerprint
+from sdmkit.analysis.validation import cross_validate, describe_folds, fingerprint, identify
+from sdmkit.binarize import MaxExp
+from sdmkit.binarize.base import PRESENCE
 from sdmkit.data.areas import has_areas
 from sdmkit.data.covariates import open_covariates
 from sdmkit.data.grids import Grid, grid_of
@@ -61,18 +63,24 @@ class Validation:
             else:
                 self.splits, self.scores.attrs["cv"] = splits, describe_folds(cv, len(splits))
 
-    def adopt(self, scores: Any, sites: Sites, cv: Any) -> None:
-        """Take the user's scores, and their folds if ``cv`` gives the very same."""
+    def adopt(self, scores: Any, model: Any, sites: Sites, cv: Any) -> None:
+        """Take the user's scores, and their folds if ``cv`` or their number gives the very same."""
         columns = getattr(scores, "columns", ())
-        require_names(["fold", "species"], columns, "columns of scores from cross_validate")
+        needed = ["fold", "species", "records"]
+        require_names(needed, columns, "columns of scores from cross_validate")
         require_names(scores["species"].unique(), sites.species, "species of scores in the sites")
+        if (scored := scores.attrs.get("estimator")) not in (None, identify(model)):
+            raise ValueError(f"Expected scores of {identify(model)}, found those of {scored}.")
+        if not np.allclose(count_records(sites).loc[scores["species"]], scores["records"]):
+            raise ValueError("Expected scores on these sites, found other numbers of records.")
         self.scores = scores
-        default = isinstance(cv, str | bool)
         with suppress(ValueError):  # The map of folds is an extra.
-            splits = as_splits(None if default else cv, sites)
+            splits = as_splits(
+                scores["fold"].nunique() if isinstance(cv, str | bool) else cv, sites
+            )
             self.splits = splits if fingerprint(splits) == scores.attrs.get("folds") else None
 
-    def score_surveys(self, model: Any, surveys: Any, cube: Any) -> None:
+    def score_surveys(self, model: Any, sites: Sites, surveys: Any, cube: Any) -> None:
         if not isinstance(surveys, pd.DataFrame):
             raise ValueError(f"Expected a table from read_surveys, found {type(surveys).__name__}.")
         if cube is None and not set(model.schema_.covariates) <= set(surveys.columns):
@@ -82,7 +90,7 @@ class Validation:
         )
         # A covariate of 0 and 1 would pass for a species.
         self.observed = surveys.drop(columns=list(model.schema_.covariates), errors="ignore")
-        self.surveys = evaluate(self.predicted, self.observed)
+        self.surveys = evaluate(self.predicted, self.observed, records=sites)
 
 
 @dataclass
@@ -93,7 +101,7 @@ class Maps:
     step: int
     binarizer: Any
     layers: dict[str, Layers] = field(default_factory=dict)
-    #: By period: the richness, and the result of `mess`.
+    #: By period: the expected richness, and the result of `mess`.
     richness: dict[str, Any] = field(default_factory=dict)
     novelty: dict[str, Any] = field(default_factory=dict)
     areas: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -106,10 +114,11 @@ class Maps:
         maps = cls(grid_of(cube), stride(cube, pixels), binarizer)
         cubes = {"present": cube}
         if future is not None:
-            cubes["future"] = open_covariates(future, like=cube)
+            cubes["future"] = open_cube(model, future, like=cube)
         # The covariates are cut down first, so a continent costs no more predictions than a county.
         small = {period: _sample(model, each, pixels) for period, each in cubes.items()}
-        ranges = {p: binarizer.transform(model.predict_proba(each)) for p, each in small.items()}
+        probability = {period: model.predict_proba(each) for period, each in small.items()}
+        ranges = _ranges(binarizer, probability)
         layers = {
             "suitability": model.predict(small["present"], species=shown),
             "range": ranges["present"].sel(species=list(shown)),
@@ -122,7 +131,7 @@ class Maps:
             layers["range change"] = change_codes(change).sel(species=list(shown))
         plain = [name for name, dims in model.schema_.layout.items() if not dims]
         novelty = {p: mess(each, sites, covariates=plain) for p, each in small.items() if plain}
-        totals = {period: richness(each) for period, each in ranges.items()}
+        totals = {period: richness(each) for period, each in probability.items()}
         sizes = range_sizes(ranges["present"]) if has_areas(maps.grid) else None
         layers, maps.richness, maps.novelty, sizes = dask.compute(layers, totals, novelty, sizes)
         maps.layers = {label: Layers.of(layer, pixels) for label, layer in layers.items()}
@@ -136,6 +145,26 @@ class Maps:
     def novel_percent(self, period: str) -> float:
         similarity = self.novelty[period]["mess"].to_numpy()
         return 100 * (similarity < 0).sum() / max(np.isfinite(similarity).sum(), 1)
+
+
+def open_cube(model: Any, source: Any, like: Any = None) -> Any:
+    """Files do not say which layers are categories, and those must not be interpolated."""
+    known = model.schema_.covariates
+    categorical = [name for name, covariate in known.items() if hasattr(covariate, "categories")]
+    return open_covariates(source, categorical=categorical, like=like)
+
+
+def _ranges(binarizer: Any, probability: dict[str, Any]) -> dict[str, Any]:
+    if not (isinstance(binarizer, MaxExp) and binarizer.average == "macro"):
+        return {period: binarizer.transform(each) for period, each in probability.items()}
+    # Chosen anew, a species' threshold would sink with its probabilities and hide its decline.
+    present = probability["present"]
+    inside = binarizer.transform(present) == 1
+    limits = present.where(inside, np.inf).min(["y", "x"]).compute().variable
+    return {
+        period: (each >= limits).astype(np.float32).where(each.notnull()).assign_attrs(PRESENCE)
+        for period, each in probability.items()
+    }
 
 
 def _sample(model: Any, cube: Any, pixels: int) -> Any:

@@ -44,15 +44,19 @@ def describe(item: Any) -> Summary:
 
 def _of_result(result: Any) -> dict[str, str]:
     scale, species = scale_of(result), species_of(result)
+    # Without a scale, a table may hold records or scores.
+    label = "species" if scale or is_xarray(result) else "columns"
     lines = {
         "scale": f"{scale}: {SCALES[scale]}" if scale in SCALES else scale or "",
-        "species": "" if species is None else f"{len(species):,}: {list_names(species, 5)}",
+        label: "" if species is None else f"{len(species):,}: {list_names(species, 5)}",
     }
     if is_xarray(result):
         lines |= _of_raster(result)
     else:
         incomplete = np.count_nonzero(result.isna().any(axis=1))
-        lines["sites"] = f"{len(result):,}, of which {incomplete:,} have missing values"
+        lines["sites" if scale else "rows"] = (
+            f"{len(result):,}, of which {incomplete:,} have missing values"
+        )
     clamping = {1: "covariates held within their training range", 0: "off"}
     lines["clamping"] = clamping.get(result.attrs.get("clamped"), "")
     return lines | {"model": result.attrs.get("model", "")}

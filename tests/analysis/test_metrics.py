@@ -146,3 +146,30 @@ def test_surveys_that_do_not_match_are_refused():
         sdm.evaluate(
             pd.DataFrame(predicted, columns=[*"abc"]), pd.DataFrame(observed, columns=[*"xyz"])
         )
+
+
+def test_thresholds_in_an_xarray_are_matched_by_name():
+    predicted, observed = (pd.DataFrame(matrix, columns=[*"abc"]) for matrix in draw(0))
+    limits = pd.Series({"c": 0.3, "a": 0.1, "b": 0.2}).rename_axis("species").to_xarray()
+    scores = sdm.evaluate(predicted, observed, "tss", threshold=limits)
+    assert scores["threshold"].tolist() == [0.1, 0.2, 0.3]
+
+
+def test_held_out_records_are_scored_for_discrimination_alone():
+    predicted, observed = draw(0)
+    sites = sdm.Sites(pd.DataFrame({"rain": range(200)}), 2 * observed[:, ::-1], [*"cba"])
+    table = pd.DataFrame(predicted, columns=[*"abc"])
+    scores = sdm.evaluate(table, sites)
+    expected = reference.roc_auc_score(observed, predicted, average=None)
+    assert scores["auc"].tolist() == pytest.approx(expected)
+    assert "brier" not in scores
+    with pytest.raises(ValueError, match="presence-absence surveys"):
+        sdm.evaluate(table, sites, "brier")
+
+
+def test_a_class_says_how_many_of_its_species_were_scored():
+    predicted, observed = (np.tile(matrix, 2) for matrix in draw(0))
+    observed[:, 0] = 0
+    classes = sdm.evaluate(predicted, observed, "auc", by="abundance", records=range(6))
+    assert classes["n_species"].tolist() == [2, 2, 2]
+    assert classes["n_scored"].tolist() == [1, 2, 2]

@@ -64,7 +64,8 @@ def test_tables_and_sites():
 
 @pytest.mark.parametrize("function", [richness, range_sizes])
 def test_suitability_and_undeclared_nodata_are_refused(function, ranges):
-    with pytest.raises(ValueError, match="predict_proba"):
-        function(ranges.assign_attrs(scale="cloglog"))
+    for scale in ("cloglog", "spread of probability"):
+        with pytest.raises(ValueError, match="predict_proba"):
+            function(ranges.assign_attrs(scale=scale))
     with pytest.raises(ValueError, match="found 0 to 255"):
         function(ranges.fillna(255)).compute()

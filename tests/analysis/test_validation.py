@@ -146,3 +146,16 @@ def test_tuning_refits_the_better_setting(sites):
     assert best.learning_rate == best.recipe_.learning_rate == 1e-2
     assert best.tuning_["learning_rate"].tolist() == [1e-2, 1e-9]
     assert best.tuning_["auc"].is_monotonic_decreasing
+
+
+def test_species_without_a_score_do_not_count_as_pairs():
+    index = pd.MultiIndex.from_product([range(8), range(6)], names=["fold", "species"])
+    table = index.to_frame(index=False).assign(presences=5, absences=9)
+    table["auc"] = np.where(table.species == 0, np.nan, 0.6)
+    result = sdm.compare({"a": table, "b": table.assign(auc=table.auc + 0.01 * (table.fold + 1))})
+    assert result.loc[1, ["paired_by", "n", "p_value"]].tolist() == ["fold", 8, 2 / 2**8]
+
+
+def test_sites_without_a_fold_are_not_a_fold_of_their_own(sites):
+    with pytest.raises(ValueError, match="Expected a fold for"):
+        sdm.cross_validate(quick(), sites, np.resize([1, 2, np.nan], len(sites)))

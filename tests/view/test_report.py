@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import sdmkit as sdm
+from sdmkit.view.study import Maps
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def full(study, sites, model, scores, awkward, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
     data = {"cube": study.cube, "future": study.future, "surveys": study.surveys}
     words = {"title": awkward[0], "citations": awkward}
-    return sdm.report(model, sites, path, scores=scores, cv=2, **data, **words)
+    return sdm.report(model, sites, path, scores=scores, **data, **words)
 
 
 def species_table(page):
@@ -51,10 +52,11 @@ def test_the_report_states_the_studys_figures_and_names(visit, full, study, mode
     assert "arXiv:2602.11771" in page.text_content("ul")
     table = species_table(page).replace(",", "", regex=True).astype(float)
     probability = model.predict_proba(study.cube)
+    ranges = sdm.MaxExp("f1", average="macro").transform(probability)
     expected = {
         "CV AUC": scores.groupby("species")["auc"].mean(),
         "survey AUC": sdm.evaluate(probability, study.surveys).set_index("species")["auc"],
-        "range km²": sdm.MaxExp("f1").transform(probability).sum(["y", "x"]).to_series(),
+        "range km²": ranges.sum(["y", "x"]).to_series(),
     }
     for column, values in expected.items():
         assert table[column].to_dict() == pytest.approx(values.to_dict(), abs=6e-4)
@@ -126,3 +128,29 @@ def test_no_file_is_lost_or_left_behind(study, sites, model, tmp_path):
     with pytest.raises(ValueError, match=r"\.html"):
         sdm.report(model, sites, tmp_path / "report.pdf")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("mine.html", "mine")]
+
+
+def test_scores_of_another_model_or_other_sites_are_refused(sites, model, scores, tmp_path):
+    linear = sdm.DeepMaxent(depth=0, steps=2, progress=False).fit(sites)
+    with pytest.raises(ValueError, match=r"Expected scores of .*depth=0"):
+        sdm.report(linear, sites, tmp_path / "r.html", scores=scores)
+    with pytest.raises(ValueError, match="on these sites"):
+        sdm.report(model, sites.take(slice(None, None, 2)), tmp_path / "r.html", scores=scores)
+
+
+def test_a_species_whose_habitat_is_gone_loses_its_range(study, sites, model):
+    name, cube = model.species_[0], study.cube.compute()
+    worst = cube.isel(model.predict(cube).sel(species=name).compute().argmin(["y", "x"]))
+    future = cube.copy(data={layer: cube[layer] * 0 + worst[layer].item() for layer in cube})
+    macro = sdm.MaxExp("f1", average="macro")
+    maps = Maps.compute(model, sites, cube, future, macro, model.species_)
+    assert maps.areas.loc[name, "range change %"] == -100
+    assert np.array_equal(np.isnan(maps.layers["range"].values[0]), cube.soil.isnull())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_future_on_another_grid_keeps_its_categories(study, sites, model):
+    future = study.cube.isel(x=slice(None, None, 2), y=slice(None, None, 2)).compute()
+    del future.soil.attrs["categorical"]
+    maps = Maps.compute(model, sites, study.cube, future, sdm.SSE(), model.species_)
+    assert maps.novel_percent("future") < maps.novel_percent("present") + 1
