@@ -48,9 +48,11 @@ class ResidualMLP(nn.Module):
         self.biases = nn.ParameterList(
             uniform(n, (n_members, 1, width), generator) for n in fan_ins
         )
+        # Walking a ParameterList takes as long as a small layer's product.
+        self.layers = list(zip(self.weights, self.biases, strict=True))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        for layer, (weight, bias) in enumerate(self.layers):
             output = ACTIVATIONS[self.activation](torch.baddbmm(bias, hidden, weight))
             hidden = hidden + output if layer and self.skips else output
         return hidden

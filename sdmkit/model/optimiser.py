@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from sdmkit.model.recipe import Recipe
 
@@ -22,41 +21,43 @@ class Adam:
         # The loss is a mean over species, so a fixed epsilon would swamp a large flora's gradients.
         self.epsilon = 1e-8 / n_species
         self.parameters = {k: p for k, p in module.named_parameters() if p.requires_grad}
-        self.state: dict[str, Tensor] = {}
-        for name, parameter in self.parameters.items():
-            self.state[f"{name}.mean"] = torch.zeros_like(parameter)
-            self.state[f"{name}.square"] = torch.zeros_like(parameter)
-            self.state[f"{name}.step"] = torch.zeros((), device=parameter.device)
+        self._moments = {
+            name: (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
+            for name, p in self.parameters.items()
+        }
+        self.state = {
+            f"{name}.{kind}": moment
+            for name, moments in self._moments.items()
+            for kind, moment in zip(("mean", "square", "step"), moments, strict=True)
+        }
 
     @torch.no_grad()
     def step(self, loss: Tensor, step: int) -> None:
         found = torch.autograd.grad(loss, list(self.parameters.values()), allow_unused=True)
-        gradients = {k: g for k, g in zip(self.parameters, found, strict=True) if g is not None}
-        intercepts = [name for name in gradients if name.endswith("intercept")]
-        weights = [name for name in gradients if name not in intercepts]
-        for names, decay in (weights, self.recipe.weight_decay), (intercepts, 0.0):
-            if names:
-                self._update(names, gradients, decay, self._rate(step))
-
-    def _update(
-        self, names: list[str], gradients: dict[str, Tensor], decay: float, rate: float
-    ) -> None:
-        adam(
-            [self.parameters[name] for name in names],
-            [_laid_out_like(self.parameters[name], gradients[name]) for name in names],
-            [self.state[f"{name}.mean"] for name in names],
-            [self.state[f"{name}.square"] for name in names],
-            [],
-            [self.state[f"{name}.step"] for name in names],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=rate,
-            weight_decay=decay,
-            eps=self.epsilon,
-            maximize=False,
-        )
+        by_decay: dict[float, list[list[Tensor]]] = {}
+        for (name, parameter), gradient in zip(self.parameters.items(), found, strict=True):
+            if gradient is not None:
+                decay = 0.0 if name.endswith("intercept") else self.recipe.weight_decay
+                tensors = [parameter, _laid_out_like(parameter, gradient), *self._moments[name]]
+                by_decay.setdefault(decay, []).append(tensors)
+        for decay, group in by_decay.items():
+            parameters, gradients, means, squares, steps = zip(*group, strict=True)
+            torch._foreach_add_(steps, 1)
+            torch._fused_adam_(
+                parameters,
+                gradients,
+                means,
+                squares,
+                [],
+                steps,
+                lr=self._rate(step),
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=decay,
+                eps=self.epsilon,
+                amsgrad=False,
+                maximize=False,
+            )
 
     def _rate(self, step: int) -> float:
         if self.recipe.schedule == "constant":

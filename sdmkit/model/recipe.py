@@ -105,12 +105,12 @@ def _fill_in(
 ) -> None:
     """The rule that docs/fitting.md states."""
     n_sites, n_species = counts.shape
-    size = max(counts.nnz / 1000, 0.3)
+    size = max(counts.nnz / 1000, 0.6)
     is_mlp = chosen.get("encoder") == "mlp"
     chosen.setdefault("n_members", 4 if is_mlp else 1)
     chosen.setdefault("width", 64 if is_mlp else 250)
     chosen.setdefault("decorrelate", is_mlp and n_inputs <= 256)
-    chosen.setdefault("learning_rate", min(3e-3 * size**0.3, 0.015) if is_mlp else 1e-3)
+    chosen.setdefault("learning_rate", min(6e-3 * size**0.3, 0.015) if is_mlp else 1e-3)
     chosen.setdefault("noise", 0.15)
     batch_size = chosen["batch_size"] = min(chosen.get("batch_size", 64), n_sites)
     per_step = max(128, 2 ** round(log2(2 * n_sites**0.5)))
@@ -118,7 +118,7 @@ def _fill_in(
     if "epochs" in chosen:
         n_training = n_sites * (1 - chosen.get("validation_fraction", 0))
         chosen.setdefault("steps", ceil(chosen["epochs"] * ceil(n_training / groups / batch_size)))
-    chosen.setdefault("steps", ceil(250 * size**0.4))
+    chosen.setdefault("steps", ceil(125 * size**0.5))
     terms = n_sites * (1 if LOSSES[chosen.get("loss", "deepmaxent")].over_species else n_species)
     chosen.setdefault("weight_decay", 20 * n_species / (n_species + 10) / terms)
     # Casting costs more than it saves in a small step.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -116,14 +117,14 @@ class Trainer:
         """The mean over sites and species, as in the paper, summed over the members."""
         n_sites = batch.inputs.shape[0] * batch.inputs.shape[1]
         half = self.recipe.precision == "bfloat16"
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=half):
+        with torch.autocast(self.device.type, torch.bfloat16) if half else nullcontext():
             logits = self.network(batch.inputs, batch.species, generator)
         if not self.loss.over_sites:
             logits = logits + self.network.intercept[:, None, :, None]
-        total = self.loss.total(logits, batch.records) / n_sites
+        total = self.loss.total(logits, batch.records)
         if self.surveys is not None and generator is not None:
-            total = total + self.surveys(self.network, generator) / self.buckets.n_sites
-        return total if self.loss.over_species else total / self.counts.shape[1]
+            total = total + self.surveys(self.network, generator) * n_sites / self.buckets.n_sites
+        return total * (1 / n_sites / (1 if self.loss.over_species else self.counts.shape[1]))
 
     def _rounds(self) -> list[Round]:
         steps, n = self.recipe.steps, self.buckets.n

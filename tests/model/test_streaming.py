@@ -40,9 +40,9 @@ def test_a_sorted_store_streams_within_its_budget_and_learns_across_chunks(tmp_p
     lazy = xr.open_zarr(tmp_path / "sites.zarr", consolidated=False)
     assert lazy.nbytes == 4 * budget
 
-    in_memory = quick(steps=100, n_members=1).fit(table, Y)
+    in_memory = quick(steps=300, n_members=1).fit(table, Y)
     tracemalloc.start()
-    streamed = quick(steps=100, n_members=1, memory=budget).fit(lazy, Y)
+    streamed = quick(steps=300, n_members=1, memory=budget).fit(lazy, Y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * budget
