@@ -16,6 +16,7 @@ from sdmkit.data.cells import tidy_name
 from sdmkit.data.columns import as_list
 from sdmkit.data.lifting import list_names
 from sdmkit.data.occurrences import read_occurrences
+from sdmkit.data.summary import Summary
 from sdmkit.data.surveys import read_surveys
 from sdmkit.data.tables import read_table
 
@@ -71,8 +72,7 @@ class Data:
             if (cube := getattr(self, name)) is not None:
                 parts[name] = " × ".join(f"{size:,} {dim}" for dim, size in cube.sizes.items())
         parts |= {"license": self.license, "citation": self.citation}
-        lines = (f"  {label:<12}{text}" for label, text in parts.items() if text)
-        return "\n".join([f"{self.name}: {self.title}", *lines])
+        return repr(Summary(f"{self.name}: {self.title}", parts))
 
 
 def available(*, catalog: str | Path | None = None) -> pd.DataFrame:

@@ -25,12 +25,15 @@ _PRESENCE_WORDS = {
     **dict.fromkeys(("notdetected", "not detected", "background"), 0.0),
 }
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
-# After `_tidy_numbers`, which turns º into o and ″ into two primes.
+# After `_tidy_numbers`, which turns ″ into two primes. A last O is west in French and Spanish but
+# east in German, so it marks degrees only before minutes or a hemisphere.
 _ANGLE = (
-    r"^(?P<before>[-+nsew]?) *(?P<degrees>\d+(?:\.\d+)?) *(?:[°o] *"
+    r"^(?P<before>[-+nsew]?) *(?P<degrees>\d+(?:\.\d+)?) *(?:(?P<sign>[°o]) *"
     r"(?:(?P<minutes>\d+(?:\.\d+)?) *['′’] *(?:(?P<seconds>\d+(?:\.\d+)?) *['′’\"”]+)?)?)?"
     r" *(?P<after>[nsew]?)$"
 )
+# Counts as observers note them: >50, c. 20, 10-20, 100+.
+_ESTIMATE = re.compile(r"(?:[<>~≥]=?|ca?\.?)? ?([1-9]\d*)(?: ?[-–] ?\d+|\+)?")
 _THOUSANDS = {".": ",", ",": "."}
 
 
@@ -108,7 +111,7 @@ def to_degrees(column: pd.Series) -> np.ndarray:
     parts = pc.extract_regex(pc.replace_substring(text, ",", "."), _ANGLE).to_pylist()
     degrees = np.array([np.nan if part is None else _angle(**part) for part in parts])
     if (bad := np.isnan(degrees) & text.is_valid().to_numpy()).any():
-        raise bad_cell(column, bad, "degrees", "Correct the cell or empty it.")
+        raise bad_cell(column, bad, "degrees", "Write it as -3.5, 3.5°W or 3°30'W.")
     return degrees
 
 
@@ -242,7 +245,8 @@ def _as_text(column: pd.Series) -> pa.ChunkedArray:
 
 def _tidy_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
+        text = pc.utf8_normalize(pc.replace_substring_regex(text, "[º˚]", "°"), "NFKC")
+        text = pc.replace_substring_regex(text, "[−–]", "-")
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     return pc.if_else(pc.is_in(text, pa.array(_NO_NUMBER)), None, text)
 
@@ -266,12 +270,12 @@ def _parse(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     return pc.replace_substring(digits, ",", ".").cast(pa.float64())
 
 
-def _angle(before: str, degrees: str, minutes: str, seconds: str, after: str) -> float:
+def _angle(before: str, degrees: str, sign: str, minutes: str, seconds: str, after: str) -> float:
     sixtieths = float(minutes or 0), float(seconds or 0)
-    if (before and after) or max(sixtieths) >= 60:
+    if (before and after) or max(sixtieths) >= 60 or (sign == "o" and not minutes + after):
         return np.nan
-    sign = -1 if before + after in ("-", "s", "w") else 1
-    return sign * (float(degrees) + sixtieths[0] / 60 + sixtieths[1] / 3600)
+    size = float(degrees) + sixtieths[0] / 60 + sixtieths[1] / 3600
+    return -size if before + after in ("-", "s", "w") else size
 
 
 def _amount(cell: Any) -> float:
@@ -279,4 +283,6 @@ def _amount(cell: Any) -> float:
     word = tidy_name(cell).lower()
     if re.fullmatch(r"\d+([.,]\d+)?", word):
         return float(word.replace(",", "."))
+    if estimate := _ESTIMATE.fullmatch(word):
+        return float(estimate[1])
     return np.nan if word in _NO_ANSWER else _PRESENCE_WORDS.get(word, -1)

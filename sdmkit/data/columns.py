@@ -15,14 +15,15 @@ from sdmkit.data.lifting import list_names
 ROLE_NAMES = {
     "species": "species speciesname scientificname acceptedscientificname scientific sciname "
     "latinname binomial taxon taxonname taxa sp spp spname especie especies espece specie "
-    "spid speciesid speciescode spcode specieskey taxonid taxonkey",
+    "nomscientifique nombrecientifico artname art soort gatunek specificepithet epithet "
+    "spid speciesid speciescode spcode specieskey taxonid taxonkey commonname vernacularname genus",
     "longitude": "decimallongitude longitude lon long lng xwgs84 decimallon dcmllng declon "
     "declong ddlon ddlong longitud lonx",
     "latitude": "decimallatitude latitude lat ywgs84 decimallat dcmlltt declat ddlat latitud laty",
     "x": "x pointx xcoord xcoordinate coordx coordsx1 easting utmx xutm utme utmeasting",
     "y": "y pointy ycoord ycoordinate coordy coordsx2 northing utmy yutm utmn utmnorthing",
     "geometry": "geometry wkt geom thegeom",
-    "presence": "occurrencestatus presenceabsence presabs prab presence",
+    "presence": "occurrencestatus presenceabsence presabs prab presence presencia presenca",
     # These may mean something else (lead, protected area), so their values have to agree.
     "flag": "occurrence occ present pres pa pb detected detection observed found seen status "
     "response resp value",

@@ -40,7 +40,8 @@ def open_covariates(
     like
         A raster, layer name or odc-geo GeoBox whose grid the cube takes. By default, the grid that
         most layers share, and of several such the coarsest. Other layers are averaged if finer
-        and interpolated bilinearly if not; categories take the mode or the nearest cell.
+        and interpolated bilinearly if not; categories take the mode or the nearest cell. A layer
+        that is categorical in a cube given here is so in the new one too.
     crs
         The CRS of the layers that don't declare one. It reprojects nothing: ``like`` does.
     region
@@ -71,6 +72,10 @@ def open_covariates(
         grid = alignment.common_grid(layers)
     else:
         grid = alignment.share_crs(layers, _grid_like(like, layers, as_wkt(crs)))
+    if isinstance(like, xr.Dataset):
+        for layer in layers:
+            if layer.name in like and like[layer.name].attrs.get("categorical"):
+                layer.attrs["categorical"] = 1
     outline = None
     if region is not None:
         grid, outline = regions.crop(grid, region)

@@ -6,7 +6,6 @@ and sampling rasters at them need the coordinates alone.
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ def make_points(x: np.ndarray, y: np.ndarray, crs: Any) -> GeometryArray:
     """As ``geopandas.points_from_xy``. The arrays must not be changed afterwards."""
     points = DeferredPoints(np.empty(0, object), crs)
     # geopandas doesn't promise where it keeps its geometries. If they move, none is deferred.
-    if len(x) < FEWEST or points.__dict__.pop("_data", None) is None:
+    if len(x) < FEWEST or not hasattr(points, "_built"):
         return points_from_xy(x, y, crs=crs)
     points.pending = x, y
     return points
@@ -34,11 +33,15 @@ class DeferredPoints(GeometryArray):
 
     pending: tuple[np.ndarray, np.ndarray] | None = None
 
-    @cached_property
+    @property
     def _data(self) -> np.ndarray:
-        points = shapely.points(*self.pending or ())
-        self.pending = None
-        return points
+        if pending := self.pending:
+            self._data = shapely.points(*pending)
+        return self._built
+
+    @_data.setter
+    def _data(self, points: np.ndarray) -> None:
+        self._built, self.pending = points, None
 
     @property
     def size(self) -> int:

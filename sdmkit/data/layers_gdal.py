@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import mmap
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -60,7 +64,25 @@ class GdalStore:
 @lru_cache(maxsize=64)
 def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
     """A text grid is parsed from its top to find a row, and only its handle remembers where."""
-    return rasterio.open(store.path, driver=store.driver), threading.Lock()
+    if store.stamp:
+        _refuse_na(store.path)
+    dataset = rasterio.open(store.path, driver=store.driver)
+    if store.driver == "AAIGrid" and dataset.dtypes[0] == "int32":
+        dataset.close()  # among whole numbers, GDAL reads nan as 0
+        dataset = rasterio.open(store.path, driver=store.driver, DATATYPE="Float64")
+    return dataset, threading.Lock()
+
+
+def _refuse_na(path: str) -> None:
+    with (
+        Path(path).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+    ):
+        if re.search(rb"NA\b", text):
+            raise ValueError(
+                f"Expected numbers in {path}, found NA, which GDAL would read as 0. Replace it "
+                "with -9999, in the header too, or save the grid with terra::writeRaster."
+            )
 
 
 @lru_cache(maxsize=1024)
@@ -160,6 +182,16 @@ def _coding(dataset: Any, i: int) -> Coding:
 
 def _attrs(dataset: Any, i: int) -> dict[Any, Any]:
     attrs: dict[Any, Any] = {"units": dataset.units[i]} if dataset.units[i] else {}
-    if dataset.tags(i + 1).get("categorical") == "1":
+    if dataset.tags(i + 1).get("categorical") == "1" or _has_class_names(dataset, i + 1):
         attrs["categorical"] = 1
     return attrs
+
+
+def _has_class_names(dataset: Any, band: int) -> bool:
+    """As terra stores a factor, in a sidecar. rasterio gives no access to them."""
+    sidecars = [name for name in dataset.files if name.endswith(".aux.xml") and file_stamp(name)]
+    names = f"PAMRasterBand[@band='{band}']/CategoryNames/Category"
+    try:
+        return any(ElementTree.parse(sidecar).findall(names) for sidecar in sidecars)
+    except ElementTree.ParseError:  # GDAL passes over a damaged sidecar too
+        return False

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,8 @@ def file_layers(source: Source) -> list[Layer]:
             f"Expected {source.kind} data with named dimensions in {source}, "
             f"but it can't be opened: {error}"
         ) from error
+    if source.kind != "zarr":
+        _require_whole(dataset, source)
     for name in dataset.indexes:
         # Axes such as "years since 1950" are no calendar dates, and stay numbers.
         with suppress(ValueError, OverflowError):
@@ -77,6 +81,19 @@ def file_layers(source: Source) -> list[Layer]:
     if [layer.name for layer in layers] == ["Band1"]:  # GDAL's name for a nameless variable
         layers[0].name = source.stem
     return layers
+
+
+def _require_whole(dataset: xr.Dataset, source: Source) -> None:
+    """NetCDF-3 has no compression, and its library reads on past the end of a file."""
+    with Path(source.local_path()).open("rb") as file:
+        classic, size = file.read(3) == b"CDF", file.seek(0, os.SEEK_END)
+    needed = sum(v.nbytes for v in dataset.variables.values() if v.dtype.kind in "iuf")
+    if classic and size < needed:
+        dataset.close()
+        raise OSError(
+            f"Expected over {needed:,} bytes in {source}, found {size:,}. "
+            "The file is truncated: download or copy it again."
+        )
 
 
 def array_layers(
@@ -110,6 +127,11 @@ def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
         # Across the date line, ... 179, -180 ... becomes ... 179, 180 ...
         longitudes = np.unwrap(dataset["x"].to_numpy().astype(np.float64), period=360)
         dataset = dataset.assign_coords(x=("x", longitudes, {"units": "degrees_east"}))
+    in_km = re.fullmatch("km|kilomet(er|re)s?", str(dataset["x"].attrs.get("units")))
+    if in_km and (crs := dataset.rio.crs) and crs.linear_units == "metre":
+        # CF lets the axes have other units than their CRS, as Daymet's do.
+        metres = {d: (d, dataset[d].to_numpy().astype(float) * 1000, {"units": "m"}) for d in "yx"}
+        dataset = dataset.assign_coords(metres)
     return dataset
 
 

@@ -121,6 +121,12 @@ def _from_columns(table: pd.DataFrame, pair: tuple[Hashable, Hashable], crs: Any
     by_definition = name_key(pair[0]) in ("decimallongitude", "xwgs84")
     if crs is None and in_degrees and (by_definition or not _in_metres(x, y)):
         crs = _parse_crs("EPSG:4326")
+    elif crs is not None and crs.is_projected and in_degrees and _on_earth(x, y).mean() > 0.5:
+        raise ValueError(
+            f"Expected coordinates in {crs.name}, as crs= says, found degrees in "
+            f"{list_names(pair)}. Leave crs= out, as points are moved to the CRS of the covariates "
+            "when they are sampled, or name the projected columns with x= and y=."
+        )
     return _checked(Locations(x, y, crs, pair))
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from sdmkit.data.account import require_rows, sift, warn_of_lost_species
 from sdmkit.data.cells import in_use, to_numbers, to_presence, to_years
 from sdmkit.data.columns import as_list, find_column, is_bookkeeping, name_key, named_column
-from sdmkit.data.labels import find_presence, is_binary, read_amounts, read_species
+from sdmkit.data.labels import find_presence, is_binary, presence_faults, read_species
 from sdmkit.data.lifting import list_names
 from sdmkit.data.locations import require_locations
 from sdmkit.data.tables import naming, read_table
@@ -94,13 +94,13 @@ def read_occurrences(
             named_column(table.columns, column)
         locations = require_locations(table, x, y, crs)
         named_by = find_column(table.columns, "species", species)
-        if presence is None and _already_read(table):
+        if presence is None and already_read(table):
             presence = False
         marked_by = find_presence(table, presence, [named_by, *locations.columns])
         if marked_by is None and presence is None:
             _refuse_surveys(table, named_by, locations.columns)
         names = read_species(table, named_by, name)
-        faults = {"absent": read_amounts(table, marked_by) == 0, "no species": names.isna()}
+        faults = presence_faults(table, marked_by) | {"no species": names.isna()}
         faults |= locations.faults() | _filters(table, years, max_uncertainty)
         kept, dropped = sift(names, faults)
         require_rows(kept, dropped)
@@ -138,8 +138,11 @@ def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
     return [name for name in names if name_key(name) in keys]
 
 
-def _already_read(table: pd.DataFrame) -> bool:
-    return "dropped" in table.attrs and "category" in map(str, table.filter(["species"]).dtypes)
+def already_read(table: Any) -> bool:
+    """Whether `read_occurrences` made it, so that its names are tidy and no absence is left."""
+    if "dropped" not in getattr(table, "attrs", ()):
+        return False
+    return "category" in map(str, table.filter(["species"]).dtypes)
 
 
 def _refuse_surveys(

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 import shapely
 import shapely.affinity
-from rasterio.features import geometry_mask
-from rasterio.transform import Affine
 
 from sdmkit.data.grids import EDGE, Grid, as_wkt, describe_bounds, transformer
 
@@ -37,7 +35,13 @@ def crop(grid: Grid, region: Any) -> tuple[Grid, shapely.Geometry]:
             f"Expected a region that overlaps the covariates, at {grid}, found one at "
             f"{describe_bounds(*outline.bounds)}. Check the CRS of both."
         )
-    return grid.window(rows, cols), outline
+    window = grid.window(rows, cols)
+    if window.height * window.width <= 10_000 and outside(outline, window).all():
+        raise ValueError(
+            f"Expected a region that holds the centre of a cell of the covariates, at {grid}, "
+            f"found one at {describe_bounds(*outline.bounds)}. Check the CRS of both, or buffer it."
+        )
+    return window, outline
 
 
 @lru_cache(maxsize=8)
@@ -47,9 +51,12 @@ def outside(outline: shapely.Geometry, window: Grid) -> np.ndarray:
     part = shapely.clip_by_rect(outline, *window.bounds)
     if part.is_empty:
         return np.ones(shape, bool)
-    return geometry_mask(
-        [part], shape, Affine(window.dx, 0, window.west, 0, -window.dy, window.north)
-    )
+    if part.area > (1 - 1e-12) * shapely.box(*window.bounds).area:
+        return np.zeros(shape, bool)
+    # rasterio's geometry_mask changes the warning filters, which is not safe on threads.
+    shapely.prepare(part)
+    rows, cols = np.ogrid[: window.height, : window.width]
+    return ~shapely.intersects_xy(part, window.x(cols), window.y(rows))
 
 
 def _cover(low: float, high: float, first: int, last: int) -> slice:
@@ -66,6 +73,11 @@ def _outline(region: Any, grid: Grid) -> shapely.Geometry:
         region = gpd.read_file(region)
     if isinstance(region, tuple | list | np.ndarray) and np.shape(region) == (4,):
         west, south, east, north = region
+        if south > north or (west > east and not grid.in_degrees):
+            raise ValueError(
+                f"Expected a region as (west, south, east, north), found {tuple(region)}. "
+                "terra's extents have another order: xmin, xmax, ymin, ymax."
+            )
         region = shapely.box(west, south, east + 360 * (east < west and grid.in_degrees), north)
     shapes = gpd.GeoSeries(getattr(region, "geometry", region))
     outline = shapely.union_all(shapely.make_valid(shapes.to_numpy()))

@@ -17,14 +17,12 @@ from scipy import sparse
 
 from sdmkit.data import account
 from sdmkit.data.background import RANDOM_BACKGROUND, auto_background
-from sdmkit.data.cells import to_names
 from sdmkit.data.covariates import open_covariates
 from sdmkit.data.drawing import Cells, scan, with_replacement
 from sdmkit.data.extraction import as_table, read_cells
 from sdmkit.data.grids import Grid, grid_of
-from sdmkit.data.labels import find_presence
 from sdmkit.data.lifting import list_names
-from sdmkit.data.occurrences import read_occurrences
+from sdmkit.data.occurrences import already_read, read_occurrences
 from sdmkit.data.points import SWAPPED, Points, locate, misplaced, require_inside
 from sdmkit.data.site_store import spool_for
 from sdmkit.data.sites import Sites
@@ -134,13 +132,6 @@ def _spread(counts: sparse.csr_array, rows: np.ndarray, n_sites: int) -> sparse.
     return sparse.csr_array((counts.data, counts.indices, starts), (n_sites, counts.shape[1]))
 
 
-def _are_presences(records: Any) -> bool:
-    """Whether they are points with a species, among which no absence is left."""
-    if not getattr(records, "active_geometry_name", None) or "species" not in records:
-        return False
-    return "dropped" in records.attrs or find_presence(records, None, ["species"]) is None
-
-
 @dataclass
 class _Records:
     """Records, their cells, the distinct ``recorded`` cells and the counts in those."""
@@ -154,9 +145,8 @@ class _Records:
 
     @classmethod
     def on(cls, grid: Grid, records: Any) -> _Records:
-        records = records if _are_presences(records) else read_occurrences(records)
-        points, names = Points.of(records), records["species"]
-        species = pd.Categorical(names) if names.dtype == "category" else to_names(names)
+        records = records if already_read(records) else read_occurrences(records)
+        points, species = Points.of(records), records["species"].array
         cells = locate(points, grid, "records")
         require_inside(points, cells, grid, "records")
         placed = (cells >= 0) & (species.codes >= 0)

@@ -21,7 +21,7 @@ from sdmkit.data.columns import (
     is_bookkeeping,
     named_column,
 )
-from sdmkit.data.labels import find_presence, read_amounts, read_species
+from sdmkit.data.labels import find_presence, presence_faults, read_species
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.locations import Locations, locate
 from sdmkit.data.tables import naming, read_table
@@ -87,8 +87,9 @@ def read_records(
         kinds = _kinds(table, asked, categories)
         rows = _read_rows(table, kinds, locations)
 
-        unrecorded = (read_amounts(table, marked_by) == 0) | _called_background(names)
-        faults = {"no species": names.isna(), "missing covariate": rows.incomplete()}
+        faults = presence_faults(table, marked_by)
+        unrecorded = faults.pop("absent") | _called_background(names)
+        faults |= {"no species": names.isna(), "missing covariate": rows.incomplete()}
         kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)

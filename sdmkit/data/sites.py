@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from sdmkit.data.account import dropped_table, list_reasons, lost_species
 from sdmkit.data.lifting import is_xarray, list_names, require_names
+from sdmkit.data.summary import Summary
 
 
 @dataclass(eq=False, repr=False)
@@ -148,18 +148,10 @@ class Sites:
         return self.counts.shape[0]
 
     def __repr__(self) -> str:
-        lines = (f"  {label:<12}{text}" for label, text in self._summary().items())
-        return "\n".join(["Sites", *lines])
+        return repr(Summary("Sites", self._summary()))
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align: left; vertical-align: top"'
-        rows = "".join(
-            f"<tr><th {left}>{label}</th><td {left}>{escape(text)}</td></tr>"
-            for label, text in self._summary().items()
-        )
-        # The classes keep MathJax from reading a name between dollar signs as a formula.
-        classes = "tex2jax_ignore mathjax_ignore"
-        return f'<table class="{classes}"><caption {left}><b>Sites</b></caption>{rows}</table>'
+        return Summary("Sites", self._summary())._repr_html_()
 
     def _summary(self) -> dict[str, str]:
         totals = self.counts.sum(axis=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -89,10 +90,11 @@ def read_surveys(
         site = find_column(table.columns, "site", site)
         kept = [named_column(table.columns, column) for column in as_list(keep)]
         others = [site, *locations.columns, *kept]
-        named_by, columns = _layout(table, species, others)
+        named_by, columns = _layout(table, species, presence, others)
         if named_by is not None:
             amounts = _long_amounts(table, presence, [named_by, *others])
             names = read_species(table, named_by, name)
+            locations = _shared_places(table, locations, site)
             found, rows, dropped = _from_long(table, locations, site, names, amounts, blank)
         else:
             columns = columns or _species_columns(table, others, presence, abundance)
@@ -107,12 +109,14 @@ def read_surveys(
     return surveys
 
 
-def _layout(table: pd.DataFrame, species: Any, others: list) -> tuple[Hashable | None, list]:
+def _layout(
+    table: pd.DataFrame, species: Any, presence: Any, others: list
+) -> tuple[Hashable | None, list]:
     """A long table's species column, or else the columns given as a wide table's species."""
     if pd.api.types.is_list_like(species):
         return None, [named_column(table.columns, column) for column in species]
     column = find_column([n for n in table.columns if n not in others], "species", species)
-    if column is None or find_presence(table, None, [column, *others]) is not None:
+    if column is None or find_presence(table, presence, [column, *others]) is not None:
         return column, []
     # With nothing else to tell of presence, 0 and 1 are no names: this is one species' column.
     if is_binary(table[column]) and share_of_numbers(table[column]) == 1:
@@ -217,6 +221,24 @@ def _wide_names(columns: list, name: str | None) -> list[str]:
     if name is not None:
         raise ValueError(f"name= is for a table of one species, found {list_names(columns)}.")
     return [tidy_name(column) for column in columns]
+
+
+def _shared_places(table: pd.DataFrame, locations: Locations, site: Hashable | None) -> Locations:
+    """Coordinates typed once for a site hold for all its rows, whose species are not absent."""
+    xy = pd.DataFrame({"x": locations.x, "y": locations.y})
+    if not xy.isna().any(axis=None):
+        return locations
+    ids = np.full(len(xy), -1) if site is None else to_names(table[site]).codes
+    by_site = xy.groupby(ids)
+    one_place = by_site.transform("nunique").eq(1).all(axis=1) & (ids >= 0)
+    xy = xy.fillna(by_site.transform("first")[one_place])
+    if (orphans := int((xy.isna().all(axis=1) & (ids < 0)).sum())) > max(len(xy) / 3, 1):
+        raise ValueError(
+            f"Expected coordinates or a site on every row, found neither on {orphans:,} of "
+            f"{len(xy):,}. If they belong to the survey above, as in merged cells, fill them down. "
+            "Otherwise remove them."
+        )
+    return replace(locations, x=xy["x"].to_numpy(), y=xy["y"].to_numpy())
 
 
 def _from_long(

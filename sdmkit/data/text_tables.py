@@ -5,6 +5,7 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -26,6 +27,11 @@ from sdmkit.data.text_layout import Layout
 #: Real tables shrink about tenfold in a zip file. Deflate's own limit is near 1,000.
 MAX_EXPANSION = 500
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+#: What Cyrillic, Greek, Asian, Polish, Czech and old Mac names turn into as Windows-1252.
+_GARBLED = re.compile(
+    r"[^\0-\x7f\xa0×]{3}|ƒ|[£¥³¹¼¾¿±¶][a-z]|[a-z][¹³ŠŽŸ]|ì[a-z]|[øè][áíý]|[øèù].*[ýšž]"
+)
 
 File = Path | zipfile.Path
 
@@ -60,7 +66,25 @@ def read_delimited(file: File, request: Request) -> pd.DataFrame:
     """A CSV, TSV or the like."""
     with _open(file) as stream:
         layout = text_layout.find_layout(stream, request.expected, request.encoding)
-    return request.to_frame(_read(file, layout, request.chosen(layout.names)), layout.separator)
+    table = request.to_frame(_read(file, layout, request.chosen(layout.names)), layout.separator)
+    if request.encoding is None and layout.encoding == "cp1252":
+        _refuse_garbled_names(table, request.text)
+    return table
+
+
+def _refuse_garbled_names(table: pd.DataFrame, named: Collection[str]) -> None:
+    """Any bytes pass for Windows-1252, and a few names are too little to guess another from."""
+    for label, column in table.items():
+        if role_of(label) == "species" or label in named:
+            names = column.dropna().unique().tolist()
+        else:  # a wide table of surveys has its species in the header
+            names = [label] if column.dtype.kind in "iuf" and column.max() == 1 else []
+        if garbled := [name for name in names if _GARBLED.search(str(name))]:
+            raise ValueError(
+                f"Expected UTF-8 or Windows-1252 text, found the garbled name {garbled[0]!r}. Save "
+                'the file as UTF-8, or pass encoding= "cp1250" (Central European), "cp1251" '
+                '(Cyrillic), "cp932" (Japanese) or the like, or "cp1252" if the name is right.'
+            )
 
 
 def read_darwin_core(folder: File, request: Request) -> pd.DataFrame:

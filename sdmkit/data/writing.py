@@ -47,7 +47,7 @@ def write(
     *,
     overwrite: bool = False,
     per_species: bool = False,
-    compression: str | None = None,
+    compression: str = "deflate",
     progress: bool = True,
 ) -> Any:
     """Compute a result chunk by chunk and store it, on dask's threads or on the active cluster.
@@ -69,8 +69,8 @@ def write(
         A path with none of those endings becomes a folder with a GeoTIFF for each species. Zarr
         and NetCDF get a variable for each, by which terra names its layers.
     compression
-        For GeoTIFFs: ``"zstd"``, ``"deflate"`` or ``"none"``. By default binary maps get deflate,
-        which all software reads, and others get zstd, which is three times as fast.
+        For GeoTIFFs: ``"deflate"``, which all software reads, ``"zstd"``, which is quicker but
+        missing from some builds of GDAL, or ``"none"``.
     progress
         Show a progress bar if it takes more than a second.
 
@@ -88,7 +88,7 @@ def write(
     ...     sdm.open_result(path).attrs["scale"]
     'probability'
     """
-    if compression not in (None, "zstd", "deflate", "none"):
+    if compression not in ("zstd", "deflate", "none"):
         raise ValueError(
             f"Expected compression 'zstd', 'deflate' or 'none', found {compression!r}."
         )
@@ -167,7 +167,7 @@ class _Output:
             for i, (name, array) in enumerate(self.arrays.items())
         }
 
-    def assemble(self, space: Workspace, compression: str | None, bar: tqdm) -> None:
+    def assemble(self, space: Workspace, compression: str, bar: tqdm) -> None:
         data = self.data
         stored = {name: replace(one, on_read=bar.update) for name, one in self.files(space).items()}
         if self.format in _TABLES and stored:
@@ -227,7 +227,7 @@ def _compute(outputs: list[_Output], spaces: list[Workspace], progress: bool) ->
 
 
 def _assemble(
-    outputs: list[_Output], spaces: list[Workspace], compression: str | None, progress: bool
+    outputs: list[_Output], spaces: list[Workspace], compression: str, progress: bool
 ) -> None:
     # Zarr takes its chunks away, so it waits until no other output can fail.
     pairs = sorted(zip(outputs, spaces, strict=True), key=lambda pair: pair[0].format == "zarr")

@@ -55,7 +55,7 @@ def check_fits(dataset: xr.Dataset, per_species: bool) -> None:
         )
 
 
-def to_tiff(dataset: xr.Dataset, stored: Stored, path: Path, compression: str | None) -> None:
+def to_tiff(dataset: xr.Dataset, stored: Stored, path: Path, compression: str) -> None:
     widest = max(stored.values(), key=lambda files: files.dtype.itemsize)
     with _tiff(dataset, widest, path, compression) as levels:
         first = 1
@@ -66,7 +66,7 @@ def to_tiff(dataset: xr.Dataset, stored: Stored, path: Path, compression: str | 
                 _write(levels, bands[window[:-2]], window, files.read(window))
 
 
-def to_tiffs(dataset: xr.Dataset, stored: Stored, path: Path, compression: str | None) -> None:
+def to_tiffs(dataset: xr.Dataset, stored: Stored, path: Path, compression: str) -> None:
     (files,) = stored.values()
     names = [f"{name}.tif" for name in safe_names(dataset["species"].to_numpy())]
     bands = 1 + np.arange(math.prod(files.shape[1:-2])).reshape(files.shape[1:-2])
@@ -109,7 +109,7 @@ def _write(levels: list[Any], bands: np.ndarray, window: Window, values: np.ndar
 
 @contextmanager
 def _tiff(
-    dataset: xr.Dataset, files: ChunkFiles, path: Path, compression: str | None
+    dataset: xr.Dataset, files: ChunkFiles, path: Path, compression: str
 ) -> Iterator[list[Any]]:
     """Scratch files for the full grid and each overview, copied to ``path`` on leaving.
 
@@ -144,7 +144,7 @@ def _tiff(
         for name in scratch:
             _check_whole(name)
         layout |= {"interleave": "pixel" if count <= _MOST_INTERLEAVED else "band"}
-        layout |= {"compress": compression or ("deflate" if binary else "zstd")}
+        layout |= {"compress": compression}
         layout |= {"zlevel": 1, "zstd_level": 1, "num_threads": "all_cpus"}
         rasterio.shutil.copy(scratch[0], path, copy_src_overviews=True, **layout)
         _check_whole(path)

@@ -170,3 +170,24 @@ def test_a_geobox_as_the_grid_of_longitudes_that_jump_at_the_date_line():
     data = xr.DataArray([[1, 2, 3, 4]] * 2, {"lat": [-17, -16], "lon": [178, 179, -180, -179]})
     box = GeoBox((1, 2), rasterio.Affine(1, 0, -180.5, 0, -1, -15.5), "EPSG:4326")
     assert_array_equal(sdm.open_covariates({"a": data}, like=box).a, [[3, 4]])
+
+
+def test_categories_known_from_like_or_from_terras_levels_are_not_averaged(raster):
+    coarse = raster("now/soil.tif", np.ones((1, 2), "u1"))
+    fine = raster("soil.tif", np.array([[1, 1, 5, 2], [1, 5, 5, 5]], "u1"), at=(10, 50, 0.5, 0.5))
+    cube = sdm.open_covariates(coarse, categorical="soil")
+    assert_array_equal(sdm.open_covariates(fine, like=cube).soil, [[1, 5]])
+    assert_array_equal(sdm.open_covariates(fine, like=coarse).soil, [[2, 4.25]])
+    names = "<CategoryNames><Category/><Category>clay</Category></CategoryNames>"
+    sidecar = f'<PAMDataset><PAMRasterBand band="1">{names}</PAMRasterBand></PAMDataset>'
+    fine.with_suffix(".tif.aux.xml").write_text(sidecar)
+    assert_array_equal(sdm.open_covariates(fine, like=coarse).soil, [[1, 5]])
+
+
+@pytest.mark.parametrize(
+    ("region", "message"),
+    [((11, 48, 13, 45), "terra's extents"), ((11.1, 45.1, 11.2, 45.2), "centre of a cell")],
+)
+def test_regions_that_would_give_a_wrong_or_empty_cube(raster, ramp, region, message):
+    with pytest.raises(ValueError, match=message):
+        sdm.open_covariates(raster("a.tif", ramp(9, 9)), region=region)

@@ -260,3 +260,20 @@ def test_a_written_cube_opens_as_it_was(raster, ramp, tmp_path, suffix, n_layers
     again = sdm.open_covariates(sdm.write(cube, tmp_path / f"cube.{suffix}", progress=False))
     assert list(again) == list(cube) and again.bio0.attrs["categorical"] == 1
     xr.testing.assert_equal(again, cube)
+
+
+def test_a_truncated_netcdf_3_is_refused(tmp_path, ramp):
+    data = xr.Dataset({"t": (("lat", "lon"), ramp(80, 90))}, {"lat": range(80), "lon": range(90)})
+    data.to_netcdf(path := tmp_path / "t.nc", format="NETCDF3_CLASSIC")
+    assert_array_equal(sdm.open_covariates(path).t, data.t[::-1])
+    os.truncate(path, 20_000)
+    with pytest.raises(OSError, match="truncated"):
+        sdm.open_covariates(path)
+
+
+def test_axes_in_kilometres_take_the_units_of_their_crs(tmp_path, ramp):
+    km = {"y": ("y", [3001, 3000], {"units": "km"}), "x": ("x", [4000, 4001], {"units": "km"})}
+    data = xr.Dataset({"t": (("y", "x"), ramp(2, 2))}, km).rio.write_crs(3035)
+    data.to_netcdf(tmp_path / "t.nc")
+    bounds = sdm.open_covariates(tmp_path / "t.nc").rio.bounds()
+    assert bounds == (3_999_500, 2_999_500, 4_001_500, 3_001_500)

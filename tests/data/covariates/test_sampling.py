@@ -45,7 +45,8 @@ def test_every_record_is_used_or_accounted_for(island, records):
     assert sites.dropped.to_numpy().tolist() == [
         ["unread", "absent", 3],
         [None, "no species", 1],
-        ["a", "no coordinates", 2],
+        ["a", "no coordinates", 1],
+        ["a", "impossible coordinates", 1],
         ["lost", "outside the raster", 1],
         ["lost", "missing covariates", 1],
     ]
@@ -209,7 +210,7 @@ def test_extra_dimensions_pass_through_from_zarr(tmp_path, records, monkeypatch,
     data.chunk(band=3, y=6, x=6).to_zarr(tmp_path / "cube.zarr", consolidated=False)
     cube = sdm.open_covariates(tmp_path / "cube.zarr", categorical=["soil"])
     store = tmp_path / "sites.zarr" if stored else None
-    sites = sdm.sample_sites(records([0, 1, 7], [0, 0, 9]), cube, n_background=98, store=store)
+    sites = sdm.sample_sites(records([2, 1, 7], [0, 0, 9]), cube, n_background=98, store=store)
     found = sites.covariates
     assert found.landsat.dims == ("site", *dims[:3]) and found.soil.attrs["categorical"] == 1
     assert found.band.values.tolist() == list("abcdef") and sites.dropped.records.sum() == 1
@@ -280,3 +281,10 @@ def test_points_that_never_met_the_reader_lose_their_absences_and_stray_spaces(i
     assert sdm.sample_sites(given, island).counts.sum(axis=0).tolist() == [3]
     sites = sdm.sample_sites(given.assign(presence=[1, 1, 0]), island)
     assert sites.counts.sum() == 2 and sites.dropped.reason.tolist() == ["absent"]
+
+
+def test_a_geodataframe_is_read_like_any_table(island, records):
+    given = records([10.5, 11.5, 0], [49.5, 49.5, 0], ["oak", "oak ", "oak"])
+    sites = sdm.sample_sites(given.astype({"species": "category"}), island)
+    assert list(sites.species) == ["oak"]
+    assert sites.dropped.to_numpy().tolist() == [["oak", "coordinates are 0, 0", 1]]

@@ -139,3 +139,14 @@ def test_real_tables_give_back_their_rows(data_dir, period):
     cube = sdm.open_covariates(folder)
     assert cube.rio.resolution() == pytest.approx((3, -3))
     assert_allclose(sdm.extract(cube, table), table.iloc[:, 2:], rtol=1e-6)
+
+
+def test_words_in_an_ascii_grid_are_not_zeros(tmp_path):
+    header = "ncols 2\nnrows 2\nxllcorner 9\nyllcorner 9\ncellsize 1\nNODATA_value -9999\n"
+    (tmp_path / "numpy.asc").write_text(header + "1 nan\n0 -9999\n")
+    (tmp_path / "r.asc").write_text(header + "1.5 NA\n0 4\n")
+    assert_array_equal(
+        sdm.open_covariates(tmp_path / "numpy.asc").numpy, [[1, np.nan], [0, np.nan]]
+    )
+    with pytest.raises(ValueError, match=r"r\.asc, found NA"):
+        sdm.open_covariates(tmp_path / "r.asc").load()

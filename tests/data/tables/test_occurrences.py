@@ -120,10 +120,10 @@ def test_names():
 def test_a_table_without_species_is_one_species_unless_it_seems_to_hold_several():
     table = pd.DataFrame({"x": [1, 2], "y": [3, 4]})
     assert list(read_occurrences(table)["species"]) == ["species"] * 2
-    table["Art"] = ["Abies alba", "Picea abies"]
-    with pytest.raises(ValueError, match="species='Art'"):
+    table["Baum"] = ["Abies alba", "Picea abies"]
+    with pytest.raises(ValueError, match="species='Baum'"):
         read_occurrences(table)
-    assert list(read_occurrences(table, species="art")["species"]) == list(table["Art"])
+    assert list(read_occurrences(table, species="baum")["species"]) == list(table["Baum"])
     assert list(read_occurrences(table, name="conifers")["species"]) == ["conifers"] * 2
 
 
@@ -143,7 +143,9 @@ def test_absences_are_no_presences(marks):
 
 
 def test_columns_that_only_sound_like_presences_are_passed_over():
-    assert len(read_occurrences(TABLE.assign(Pb=[0, 1.5, 1], status=["native", "no", "x"]))) == 3
+    assert (
+        len(read_occurrences(TABLE.assign(Pb=[0, 1.5, 1], status=["native", "no", "alien"]))) == 3
+    )
     with pytest.raises(ValueError, match="found 'maybe' in data row 2"):
         read_occurrences(TABLE.assign(presence=["yes", "maybe", "no"]))
 
@@ -213,3 +215,39 @@ def test_records_read_are_records_used_and_dropped(rows):
         dropped = sum(n for species, _, n in records.attrs["dropped"] if species == name)
         read = sum(((row[0] or "").strip() or None) == name for row in rows)
         assert (records["species"] == name).sum() + dropped == read
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [{"pa": ["1", "0", "?"]}, {"occ": [3, 0, 7]}, {"pa": [1, 0, -9999]}, {"count": [4, 0, "many"]}],
+)
+def test_one_odd_cell_does_not_turn_absences_into_presences(marks):
+    with pytest.raises(ValueError, match=r"a presence or an absence .* presence=False"):
+        read_occurrences(TABLE.assign(**marks))
+    assert len(read_occurrences(TABLE.assign(**marks), presence=False)) == 3
+
+
+@pytest.mark.parametrize(
+    ("marks", "reason"),
+    [
+        ({"presence": ["x", None, "x"]}, "presence not stated"),
+        ({"pa": [1, None, 1]}, "presence not stated"),
+        ({"abundance": [">50", "0", "10-20"]}, "absent"),
+    ],
+)
+def test_blank_answers_and_zeros_among_estimates_are_no_presences(marks, reason):
+    records = read_occurrences(TABLE.assign(Species="oak", **marks))
+    assert records.attrs["dropped"] == [("oak", reason, 1)]
+
+
+@pytest.mark.parametrize("column", ["Species", "specificEpithet"])
+def test_epithets_take_their_genus(column):
+    genus = ["Abies", "Salix", "Picea", None]
+    table = {"Genus": genus, column: ["alba", "alba", "Picea abies", "oak"], "x": 1, "y": 2}
+    names = read_occurrences(pd.DataFrame(table))["species"]
+    assert list(names) == ["Abies alba", "Salix alba", "Picea abies", "oak"]
+
+
+def test_degrees_are_not_taken_for_the_metres_of_crs():
+    with pytest.raises(ValueError, match="found degrees in 'Lon', 'Lat'"):
+        read_occurrences(TABLE, crs="EPSG:3857")

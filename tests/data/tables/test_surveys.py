@@ -99,7 +99,7 @@ def test_visits_on_other_dates_are_other_surveys():
         (WIDE[["x", "y"]], "a column of 0 and 1"),
         (WIDE[["x", "y"]].assign(species=None), "names in the species column"),
         (WIDE.assign(x=None), "no coordinates: 3"),
-        (WIDE.assign(Art=["Abies alba", "Picea abies", "Abies alba"]), "species='Art'"),
+        (WIDE.assign(Baum=["Abies alba", "Picea abies", "Abies alba"]), "species='Baum'"),
     ],
 )
 def test_unusable_tables(table, message):
@@ -135,3 +135,11 @@ def test_wide_and_long_files_give_the_same_matrix(tmp_path_factory, found, rando
         form.to_csv(path, sep=";", decimal=",")
         surveys = read_surveys(path)
         assert_found(surveys.iloc[np.argsort(surveys.geometry.x)], **wide.to_dict("list"))
+
+
+def test_coordinates_typed_once_for_a_plot_hold_for_all_its_species():
+    table = {"plot": list("aabb"), "x": [1, nan, 2, nan], "y": [5, nan, 6, nan]}
+    table = pd.DataFrame(table).assign(species=["oak", "fir", "ash", "oak"])
+    assert_found(read_surveys(table), ash=[0, 1], fir=[1, 0], oak=[1, 1])
+    with pytest.raises(ValueError, match="merged cells"):
+        read_surveys(table.assign(plot=["a", None, "b", None]))

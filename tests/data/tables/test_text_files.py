@@ -98,6 +98,28 @@ def test_another_encoding_is_named(save):
         read_occurrences(path, encoding="russian")
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *[("jedle bělokorá", "cp1250"), ("jeřáb ptačí", "cp1250"), ("jodła", "cp1250")],
+        *[("Дуб", "cp1251"), ("Οξιά", "cp1253"), ("银杏", "gbk"), ("スギ", "cp932")],
+        ("Chamaecyparis pisiféra", "mac_roman"),
+    ],
+)
+def test_names_in_another_code_page_are_not_garbled(save, name, encoding):
+    for text in (f"{HEADER}{name},1,2\n", f"lon,lat,{name}\n1,2,1\n"):
+        with pytest.raises(ValueError, match=r"garbled name .* encoding="):
+            read_table(save(text, encoding=encoding))
+        assert name in read_table(save(text, encoding=encoding), encoding=encoding).to_csv()
+
+
+def test_western_names_and_foreign_notes_pass(save):
+    names = ["Épicéa", "Blåbær", "Rødgran", "Mélèze", "Jääleinikki", "Algodão", "Salix × rubens"]
+    rows = "".join(f"{name},1,2,Ïèõòà\n" for name in names)
+    records = read_occurrences(save("species,x,y,note\n" + rows, encoding="cp1252"))
+    assert list(records["species"]) == names
+
+
 def test_compressed_files(save, tmp_path):
     assert triples(read_occurrences(save(gzip.compress(CLEAN.encode()), "a.csv.gz"))) == RECORDS
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
@@ -151,6 +173,7 @@ def test_the_table_settles_its_decimal_mark(save, text, numbers):
         (CLEAN + "Abies alba,10,25,45,5\n", "found 5.*needs quotes"),
         (CLEAN + "Abies alba,about 10,45\n", "column 'lon', found 'about 10' in data row 4"),
         (CLEAN + "Abies alba,10°75',45\n", "Expected degrees"),
+        (CLEAN + "Abies alba,75.5 O,45\n", "Expected degrees"),  # oeste, or Ost
         ("x\ty\n1,234\t2,500\n", "decimals or thousands"),
         ("x;y\n1,5;2\n1.5;3\n", "Expected a number in column 'x'"),
         ('x,y,note\n1,2,"tall\n3,4,short\n5,6,old"\n', "stray quote"),
