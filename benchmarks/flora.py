@@ -13,12 +13,11 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
+from measuring import measure
 from plain_loop import PlainLoop
 
 import sdmkit as sdm
@@ -122,18 +121,8 @@ def fit_job(job):
     sites, settings, path = pickle.loads(Path(job).read_bytes())
     # One small fit first loads the libraries' code, which is no part of the data's budget.
     default(steps=20, groups_per_step=16).fit(sites.take(slice(0, 20_000)))
-    process = psutil.Process()
-    seen = [process.memory_info().rss]
-
-    def watch():
-        while True:
-            seen.append(process.memory_info().rss)
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
-    started = time.perf_counter()
-    model = default(**settings).fit(sites)
-    print(time.perf_counter() - started, max(seen) / 1e6, (max(seen) - seen[0]) / 1e6)
+    model, seconds, start, peak = measure(lambda: default(**settings).fit(sites))
+    print(seconds, peak / 1e6, (peak - start) / 1e6)
     model.save(path)
 
 
