@@ -1,6 +1,7 @@
 # R's arguments in the form that sdmkit/r/bridge.py takes, and its results in the caller's form.
 
 option <- function(x) {
+  if (is.function(x)) stop("Expected a setting's name or value, found a function.", call. = FALSE)
   if (is.factor(x)) x <- as.character(x)
   if (!is.vector(x)) {
     return(if (is.matrix(x)) pack(as_points(x)) else pack(x))
@@ -35,15 +36,51 @@ pack_values <- function(x) {
   if (bare) matrix(as.double(x), NROW(x)) else option(x)
 }
 
+# read.csv() and data.frame() make "Quercus.robur" of "Quercus robur". This gives the `wanted`
+# names that were lost in that way, named by what was `found` in their place.
+respelled <- function(wanted, found) {
+  lost <- setdiff(wanted, found)
+  spare <- setdiff(found, wanted)
+  keys <- list(make.names(lost), make.names(spare))
+  unclear <- unlist(lapply(keys, function(key) key[duplicated(key)]))
+  at <- match(keys[[1]], keys[[2]], incomparables = unclear)
+  if (!all(is.na(at))) stats::setNames(lost, spare[at])[!is.na(at)]
+}
+
+# Surveys, with their columns spelled as the `species` are.
+pack_surveys <- function(observed, species) {
+  renamed <- respelled(species, labels_of(observed))
+  at <- match(names(renamed), labels_of(observed))
+  if (length(at)) {
+    if (is.matrix(observed)) colnames(observed)[at] <- renamed else names(observed)[at] <- renamed
+  }
+  pack_values(observed)
+}
+
+labels_of <- function(x) {
+  if (is.matrix(x)) colnames(x) else if (!is.atomic(x)) names(x)
+}
+
 site_request <- function(p, data, ..., random_state, progress) {
-  if (is_raster(p) || (is.null(dim(data)) && (is.numeric(data) || is.logical(data)))) {
-    # dismo::maxent takes the covariates first.
-    return(site_request(data, p, ..., random_state = random_state, progress = progress))
+  options <- list(...)
+  # dismo::maxent takes the covariates first, as x, and has its own names for some options.
+  if (is.null(data) && !is.null(dim(options[["x"]]))) {
+    data <- options[["x"]]
+    options[["x"]] <- NULL
+  }
+  ours <- c(a = "background", nbg = "n_background", factors = "categorical")[names(options)]
+  if (!all(is.na(ours))) names(options)[!is.na(ours)] <- ours[!is.na(ours)]
+  is_indicator <- is.null(dim(data)) && (is.numeric(data) || is.logical(data))
+  if (is_raster(p) || is_indicator) {
+    covariates <- p
+    p <- data
+    data <- covariates
+    if (is.null(dim(data))) stop("Expected the covariates as a data frame.", call. = FALSE)
   }
   list(
     p = if (is.data.frame(data) || is.matrix(data)) pack_values(p) else option(p),
     data = option(data),
-    options = named_options(...),
+    options = do.call(named_options, options, quote = TRUE),
     random_state = option(if (is.null(random_state)) sample.int(1e9, 1) else random_state),
     progress = progress
   )
@@ -54,6 +91,13 @@ raster_output <- function(input, filename, overwrite, progress) {
   if (!is_raster(input) && !is.character(input)) {
     if (nzchar(filename)) stop("Expected a raster to write to filename.", call. = FALSE)
     return(NULL)
+  }
+  if (nzchar(filename) && !grepl("[.](tiff?|nc|zarr)$", filename, ignore.case = TRUE)) {
+    stop(
+      "Expected a filename in .tif, .nc or .zarr, found ", filename,
+      ". For other formats, pass the result to terra::writeRaster().",
+      call. = FALSE
+    )
   }
   on_disk <- nzchar(filename) || is.character(input) || !all(terra::inMemory(input))
   path <- if (nzchar(filename)) option(filename) else scratch_file()
@@ -66,6 +110,7 @@ in_form_of <- function(result, input) {
     return(result)
   }
   values <- as.matrix(result)
+  storage.mode(values) <- "double"
   values[is.na(values)] <- NA
   if (is.null(dim(input))) {
     return(stats::setNames(as.vector(values), names(input)))

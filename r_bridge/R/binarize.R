@@ -39,7 +39,7 @@ binarize <- function(
   presence <- delegate(
     "binarize",
     predicted = pack_values(x), method = match.arg(method), options = named_options(...),
-    observed = pack_values(observed), at_surveys = pack_values(at_surveys),
+    observed = pack_surveys(observed, labels_of(x)), at_surveys = pack_values(at_surveys),
     .output = raster_output(x, filename, overwrite, progress)
   )
   in_form_of(presence, x)
@@ -60,7 +60,7 @@ binarize <- function(
 species_thresholds <- function(x, observed, rule = "max_sens_spec") {
   delegate(
     "species_thresholds",
-    predicted = pack_values(x), observed = pack_values(observed), rule = rule
+    predicted = pack_values(x), observed = pack_surveys(observed, labels_of(x)), rule = rule
   )
 }
 
@@ -97,7 +97,8 @@ calibrate.deepmaxent <- function(x, data = NULL, observed = NULL, ..., richness 
   refuse_dots(...)
   anchored <- delegate(
     "calibrate_model",
-    model = pack(x), data = option(data), observed = pack_values(observed), richness = richness
+    model = pack(x), data = option(data), rename = covariate_names(x, data),
+    observed = pack_surveys(observed, x$species), richness = richness
   )
   x[c("file", "calibration")] <- anchored[c("file", "calibration")]
   x
@@ -112,8 +113,9 @@ calibrate.default <- function(
   if (is_raster(x)) x <- as_spat_raster(x)
   probability <- delegate(
     "calibrate_predictions",
-    predicted = pack_values(x), options = named_options(richness = richness, scale = as_scale(type)),
-    observed = pack_values(observed), at_surveys = pack_values(at_surveys),
+    predicted = pack_values(x),
+    options = named_options(richness = richness, scale = as_scale(type)),
+    observed = pack_surveys(observed, labels_of(x)), at_surveys = pack_values(at_surveys),
     .output = raster_output(x, filename, overwrite, progress)
   )
   in_form_of(probability, x)

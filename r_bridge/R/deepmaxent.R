@@ -6,7 +6,7 @@
 #' * `deepmaxent(records, env)`: points and a raster, in either order.
 #' * `deepmaxent(p, data)`, as for maxnet: 1 for a presence and 0 for background, and a data frame
 #'   of covariates. For several species, `p` is a matrix with a named column for each. Rows with a
-#'   missing covariate are left out and counted.
+#'   missing covariate are left out and counted. The column `ID` of `terra::extract()` is ignored.
 #' * `deepmaxent(records)`: records that carry their covariates, such as a samples-with-data file,
 #'   with `background =` a table of the same kind.
 #' * `deepmaxent(sites)`, with the result of [sample_sites()].
@@ -23,6 +23,7 @@
 #'   * `categorical`: covariates that hold class codes and are not factors.
 #'   * `background`: `"auto"`, `"target-group"`, `"random"`, points, or a raster of sampling effort;
 #'     and `n_background`.
+#'   * `x` (the covariates), `a`, `nbg` and `factors` mean what they do in `dismo::maxent()`.
 #'   * Settings of the model, such as `steps`, `width`, `n_members` and `device`. The defaults
 #'     follow from the size of the data.
 #' @param random_state A seed. By default it is drawn from R's generator, so [set.seed()] works.
@@ -83,10 +84,11 @@ print.sdm_sites <- function(x, ...) {
 #'   species: see [calibrate()]. Unlike maxnet's, the default is `"cloglog"`.
 #' @param ... Must be empty.
 #' @param species The species to predict; by default all.
+#' @param ext The part of a raster to predict: an extent, in the raster's coordinates.
 #' @param clamp Whether to hold covariates within their training range.
 #' @param rename New names for covariates, as `c(name_in_newdata = "name_in_model")`.
 #' @param check_units Whether to stop if a covariate seems to be in other units than at training.
-#' @param filename,overwrite A `.tif` or `.nc` file for a raster, and whether to replace it.
+#' @param filename,overwrite A `.tif`, `.nc` or `.zarr` for a raster, and whether to replace it.
 #' @param memory A budget for a raster's chunks, such as `"2GB"`.
 #' @inheritParams deepmaxent
 #' @return For a raster, a `SpatRaster` with a layer per species, in a file if `newdata` is. For a
@@ -100,15 +102,16 @@ print.sdm_sites <- function(x, ...) {
 #' @export
 predict.deepmaxent <- function(
     object, newdata, type = c("cloglog", "logistic", "exponential", "raw", "link", "probability"),
-    ..., species = NULL, clamp = TRUE, rename = NULL, check_units = TRUE,
+    ..., species = NULL, ext = NULL, clamp = TRUE, rename = NULL, check_units = TRUE,
     filename = "", overwrite = FALSE, memory = NULL, progress = interactive()) {
   refuse_dots(...)
   if (is_raster(newdata)) newdata <- as_spat_raster(newdata)
+  if (!is.null(ext)) newdata <- terra::crop(newdata, terra::ext(ext))
   predicted <- delegate(
     "predict",
     model = pack(object), data = pack_values(newdata), output = as_scale(match.arg(type)),
     species = if (!is.null(species)) texts(species), clamp = clamp,
-    rename = option(c(rename, respelled(object, names(newdata)))),
+    rename = covariate_names(object, newdata, rename),
     check_units = check_units, memory = option(memory),
     .output = raster_output(newdata, filename, overwrite, progress)
   )
@@ -118,21 +121,20 @@ predict.deepmaxent <- function(
   in_form_of(predicted, if (ncol(predicted) > 1) as.matrix(predicted))
 }
 
-as_scale <- function(type) {
-  if (identical(type, "exponential")) "raw" else type
+covariate_names <- function(model, data, rename = NULL) {
+  wanted <- setdiff(model$covariates$covariate, rename)
+  option(c(rename, respelled(wanted, setdiff(labels_of(data), names(rename)))))
 }
 
-# dismo and terra pass covariates through data.frame(), which makes "mean.temp" of "mean temp".
-respelled <- function(model, found) {
-  wanted <- model$covariates$covariate
-  changed <- !wanted %in% found & make.names(wanted) %in% setdiff(found, wanted)
-  if (any(changed)) stats::setNames(wanted, make.names(wanted))[changed]
+as_scale <- function(type) {
+  if (identical(type, "exponential")) "raw" else type
 }
 
 #' Model files that Python reads too
 #'
 #' The file holds numbers and names only, so loading it never runs code. It leaves out the account
-#' of the records and the labels of factor layers, whose codes it keeps; [base::saveRDS()] keeps both.
+#' of the records and the labels of factor layers, whose codes it keeps. [base::saveRDS()] keeps
+#' both.
 #'
 #' @param model A model from [deepmaxent()].
 #' @param path The file. `save_model()` replaces an earlier model there, and no other file.

@@ -96,7 +96,8 @@ sdmkit_check <- function(quiet = FALSE) {
     checks <- c(checks, list(check(paste(name, "(optional)"), package_found(name), "")))
   }
   checks <- do.call(rbind, checks)
-  if (!quiet) writeLines(paste(ifelse(checks$ok, "ok  ", "FAIL"), format(checks$what), checks$detail))
+  verdicts <- ifelse(checks$ok, "ok  ", "FAIL")
+  if (!quiet) writeLines(paste(verdicts, format(checks$what), checks$detail))
   invisible(structure(works, checks = checks))
 }
 

@@ -16,8 +16,8 @@ evaluate_predictions <- function(
     x, observed, metrics = NULL, threshold = NULL, by = c("species", "abundance")) {
   delegate(
     "evaluate",
-    predicted = pack_values(x), observed = pack_values(observed), metrics = option(metrics),
-    threshold = option(threshold), by = match.arg(by)
+    predicted = pack_values(x), observed = pack_surveys(observed, labels_of(x)),
+    metrics = option(metrics), threshold = option(threshold), by = match.arg(by)
   )
 }
 
@@ -34,11 +34,11 @@ evaluate_predictions <- function(
 #' @param model The name of one model.
 #' @param models Names of models, or a named list of their settings. To try one model twice, name
 #'   it in the settings: `list(maxnet = list(), smooth = list(model = "maxnet", regmult = 3))`.
-#' @param cv A number of spatial folds, the result of `spatial_blocks()`, or a fold label for each
-#'   site. Data without coordinates need labels.
+#' @param cv A number of spatial folds, the result of `spatial_blocks()`, or fold labels: one for
+#'   each row of `(p, data)`, which has no coordinates, or for each site of [sample_sites()].
 #' @param metrics Any of `"auc"`, `"pearson"`, `"tss"`, `"omission"` and `"boyce"`; by default all.
-#' @param threshold For TSS and omission: `"max-tss"` on the training sites, or the share of training
-#'   presences to omit.
+#' @param threshold For TSS and omission: `"max-tss"` on the training sites, or the share of
+#'   training presences to omit.
 #' @param n_splits The number of folds.
 #' @param block_km,buffer_km The side of a block, and the gap kept between training and test sites.
 #' @param pattern `"balanced"` or `"checkerboard"`.
@@ -81,11 +81,13 @@ compare_models <- function(
 
 #' @rdname cross_validate
 #' @export
-spatial_blocks <- function(n_splits = NULL, block_km = NULL, buffer_km = NULL, pattern = "balanced") {
+spatial_blocks <- function(
+    n_splits = NULL, block_km = NULL, buffer_km = NULL, pattern = "balanced") {
   named_options(n_splits = n_splits, block_km = block_km, buffer_km = buffer_km, pattern = pattern)
 }
 
 pack_folds <- function(cv) {
+  if (anyNA(cv)) stop("Expected a fold for every row, found NA in cv.", call. = FALSE)
   option(if (is.list(cv)) cv else unname(cv))
 }
 

@@ -30,7 +30,7 @@ coordinates, and may be in long form or the path of a file. For a table they mat
 
 \item{at_surveys}{The predictions at the surveys, if \code{x} is for other sites.}
 
-\item{filename, overwrite}{A \code{.tif} or \code{.nc} file for a raster, and whether to replace it.}
+\item{filename, overwrite}{A \code{.tif}, \code{.nc} or \code{.zarr} for a raster, and whether to replace it.}
 
 \item{progress}{Whether long steps show a progress bar.}
 }

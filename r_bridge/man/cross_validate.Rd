@@ -48,13 +48,13 @@ such as a GBIF download. Or a vector of 1 and 0.}
 
 \item{model}{The name of one model.}
 
-\item{cv}{A number of spatial folds, the result of \code{spatial_blocks()}, or a fold label for each
-site. Data without coordinates need labels.}
+\item{cv}{A number of spatial folds, the result of \code{spatial_blocks()}, or fold labels: one for
+each row of \verb{(p, data)}, which has no coordinates, or for each site of \code{\link[=sample_sites]{sample_sites()}}.}
 
 \item{metrics}{Any of \code{"auc"}, \code{"pearson"}, \code{"tss"}, \code{"omission"} and \code{"boyce"}; by default all.}
 
-\item{threshold}{For TSS and omission: \code{"max-tss"} on the training sites, or the share of training
-presences to omit.}
+\item{threshold}{For TSS and omission: \code{"max-tss"} on the training sites, or the share of
+training presences to omit.}
 
 \item{random_state}{A seed. By default it is drawn from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 

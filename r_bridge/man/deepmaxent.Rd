@@ -19,6 +19,7 @@ recognised; \code{name} names a lone species; \code{crs}, \code{years} and \code
 \item \code{categorical}: covariates that hold class codes and are not factors.
 \item \code{background}: \code{"auto"}, \code{"target-group"}, \code{"random"}, points, or a raster of sampling effort;
 and \code{n_background}.
+\item \code{x} (the covariates), \code{a}, \code{nbg} and \code{factors} mean what they do in \code{dismo::maxent()}.
 \item Settings of the model, such as \code{steps}, \code{width}, \code{n_members} and \code{device}. The defaults
 follow from the size of the data.
 }}
@@ -40,7 +41,7 @@ The data come in one of four forms:
 \item \code{deepmaxent(records, env)}: points and a raster, in either order.
 \item \code{deepmaxent(p, data)}, as for maxnet: 1 for a presence and 0 for background, and a data frame
 of covariates. For several species, \code{p} is a matrix with a named column for each. Rows with a
-missing covariate are left out and counted.
+missing covariate are left out and counted. The column \code{ID} of \code{terra::extract()} is ignored.
 \item \code{deepmaxent(records)}: records that carry their covariates, such as a samples-with-data file,
 with \verb{background =} a table of the same kind.
 \item \code{deepmaxent(sites)}, with the result of \code{\link[=sample_sites]{sample_sites()}}.

@@ -10,6 +10,7 @@
   type = c("cloglog", "logistic", "exponential", "raw", "link", "probability"),
   ...,
   species = NULL,
+  ext = NULL,
   clamp = TRUE,
   rename = NULL,
   check_units = TRUE,
@@ -32,13 +33,15 @@ species: see \code{\link[=calibrate]{calibrate()}}. Unlike maxnet's, the default
 
 \item{species}{The species to predict; by default all.}
 
+\item{ext}{The part of a raster to predict: an extent, in the raster's coordinates.}
+
 \item{clamp}{Whether to hold covariates within their training range.}
 
 \item{rename}{New names for covariates, as \code{c(name_in_newdata = "name_in_model")}.}
 
 \item{check_units}{Whether to stop if a covariate seems to be in other units than at training.}
 
-\item{filename, overwrite}{A \code{.tif} or \code{.nc} file for a raster, and whether to replace it.}
+\item{filename, overwrite}{A \code{.tif}, \code{.nc} or \code{.zarr} for a raster, and whether to replace it.}
 
 \item{memory}{A budget for a raster's chunks, such as \code{"2GB"}.}
 

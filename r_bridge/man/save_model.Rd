@@ -19,7 +19,8 @@ load_model(path)
 }
 \description{
 The file holds numbers and names only, so loading it never runs code. It leaves out the account
-of the records and the labels of factor layers, whose codes it keeps; \code{\link[base:saveRDS]{base::saveRDS()}} keeps both.
+of the records and the labels of factor layers, whose codes it keeps. \code{\link[base:saveRDS]{base::saveRDS()}} keeps
+both.
 }
 \examples{
 \dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}

@@ -17,7 +17,15 @@ import sdmkit as sdm
 from sdmkit.data.lifting import is_xarray, list_names, require_names, species_of
 from sdmkit.data.sites import Sites
 from sdmkit.r.estimators import DismoMaxent, Maxnet
-from sdmkit.r.inputs import SITE_OPTIONS, configured, make_sites, surveys_for, unpack
+from sdmkit.r.inputs import (
+    SITE_OPTIONS,
+    configured,
+    make_folds,
+    make_sites,
+    surveys_for,
+    unpack,
+    without_nodata,
+)
 from sdmkit.r.legends import translate_categories, unpack_legend
 from sdmkit.r.models import pack_model
 from sdmkit.r.tables import Packed, category_text, pack_sites, pack_table
@@ -35,6 +43,7 @@ BINARIZERS = {
 #: Remedies in Python's words, and in R's.
 WORDING = {
     "the model's predict_proba instead of predict": 'predict(type = "probability") or calibrate()',
+    "Use predict_proba,": 'Predict with type = "probability" or "cloglog",',
     "check_units=False": "check_units = FALSE",
     "overwrite=True": "overwrite = TRUE",
     "the category dtype": "the class factor",
@@ -88,8 +97,8 @@ def predict(
     return fitted.predict(data, output, **options)
 
 
-def calibrate_model(model: Packed, data: Any, observed: Any, richness: Any) -> Packed:
-    fitted, data = _facing(model, data, None)
+def calibrate_model(model: Packed, data: Any, rename: Any, observed: Any, richness: Any) -> Packed:
+    fitted, data = _facing(model, data, rename)
     observed = surveys_for(observed, data, fitted.species_)
     fitted.calibrate(data, observed, richness=richness)
     fitted.schema_.covariates.update(unpack(model).schema_.covariates)  # as before translation
@@ -111,18 +120,20 @@ def binarize(predicted: Any, method: str, observed: Any, at_surveys: Any, option
 def species_thresholds(predicted: Any, observed: Any, rule: str) -> pd.DataFrame:
     predicted = _predictions(predicted)
     fitted = sdm.SpeciesThreshold(rule).fit(predicted, _surveys(observed, predicted))
-    return fitted.thresholds_.rename_axis("species").reset_index()
+    return _from_one(fitted.thresholds_.rename_axis("species").reset_index())
 
 
 def evaluate(predicted: Any, observed: Any, **options: Any) -> pd.DataFrame:
     predicted = _predictions(predicted)
-    return sdm.evaluate(predicted, _surveys(observed, predicted), **options)
+    return _from_one(sdm.evaluate(predicted, _surveys(observed, predicted), **options))
 
 
 def cross_validate(request: Packed, model: str, cv: Any, run_r: Callable, **options: Any) -> Any:
     estimator = _estimator(model, _settings(request), request, run_r)
-    sites, _ = make_sites(request)
-    return sdm.cross_validate(estimator, sites, _folds(cv), progress=request["progress"], **options)
+    folds, (sites, _) = make_folds(cv, request), make_sites(request)
+    scores = sdm.cross_validate(estimator, sites, folds, progress=request["progress"], **options)
+    labelled = isinstance(folds, np.ndarray)
+    return scores.assign(fold=np.unique(folds)[scores["fold"]] if labelled else scores["fold"] + 1)
 
 
 def compare(request: Packed, models: Any, cv: Any, run_r: Callable, **options: Any) -> Any:
@@ -131,8 +142,8 @@ def compare(request: Packed, models: Any, cv: Any, run_r: Callable, **options: A
     for name, settings in models.items():
         settings = dict(settings or {})
         estimators[name] = _estimator(settings.pop("model", name), settings, request, run_r)
-    sites, _ = make_sites(request)
-    return sdm.compare(estimators, sites, _folds(cv), progress=request["progress"], **options)
+    folds, (sites, _) = make_folds(cv, request), make_sites(request)
+    return sdm.compare(estimators, sites, folds, progress=request["progress"], **options)
 
 
 def response_curves(model: Packed, species: Any, **options: Any) -> pd.DataFrame:
@@ -211,8 +222,10 @@ def _calling(run_r: Callable) -> Callable:
     return call_r
 
 
-def _folds(cv: Any) -> Any:
-    return configured(sdm.SpatialBlockCV, cv) if isinstance(cv, dict) else cv
+def _from_one(table: pd.DataFrame) -> pd.DataFrame:
+    """Species without names go by their columns, which R counts from 1."""
+    unnamed = "species" in table and table["species"].dtype.kind == "i"
+    return table.assign(species=table["species"] + 1) if unnamed else table
 
 
 def _legends(model: Packed) -> dict[str, Any]:
@@ -225,6 +238,7 @@ def _facing(model: Packed, data: Any, rename: Mapping[str, str] | None) -> tuple
     if isinstance(data, str | list | dict):
         data = sdm.open_covariates(data)
     data = data.covariates if isinstance(data, Sites) else data
+    data = without_nodata(data) if isinstance(data, pd.DataFrame) else data
     if isinstance(data, pd.DataFrame) or is_xarray(data):
         require_names(rename or (), data, "covariates to rename")
         data = data.rename(rename) if is_xarray(data) else data.rename(columns=rename or {})

@@ -20,6 +20,7 @@ from sdmkit.model.base import Species, SpeciesModel
 from sdmkit.model.levels import Levels, Reference
 from sdmkit.model.outputs import Link
 from sdmkit.model.schema import Categorical, Schema, as_numbers
+from sdmkit.model.summary import account_of
 from sdmkit.model.training_data import as_sites, require_contrast
 from sdmkit.r import session
 from sdmkit.r.formulas import Formula, FormulaLink, read_lambdas, read_maxnet
@@ -32,8 +33,8 @@ FEATURES = {"l": "linear", "q": "quadratic", "p": "product", "h": "hinge", "t": 
 class RModel(SpeciesModel):
     """A model that R fits to one species at a time.
 
-    R sees the covariates as ``v0001``, ``v0002``... and their categories as 1, 2..., and never sees a
-    species' name, because its models paste names into formulas and file names.
+    R sees the covariates as ``v0001``, ``v0002``... and their categories as 1, 2..., and never
+    sees a species' name, because its models paste names into formulas and file names.
 
     Attributes
     ----------
@@ -134,6 +135,7 @@ class RModel(SpeciesModel):
         levels = replace(levels, log_total=np.zeros(len(species)), entropy=entropy)
         content = hashlib.sha256(repr((formulas, schema.describe()[0])).encode()).hexdigest()
         self._set_fitted(species, schema, levels, content)
+        self.fitted_on_ = account_of(sites)
 
     def _link(self, species: np.ndarray, clamp: bool) -> Link:
         return FormulaLink([self._formulas[i] for i in species], self.schema_, clamp)

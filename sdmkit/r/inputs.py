@@ -15,6 +15,7 @@ from sdmkit.data.account import dropped_table
 from sdmkit.data.columns import as_list
 from sdmkit.data.labels import ONLY_SPECIES
 from sdmkit.data.lifting import is_xarray, list_names, require_names
+from sdmkit.data.nodata import Coding
 from sdmkit.data.sites import Sites
 from sdmkit.model.training_data import as_sites
 from sdmkit.r.legends import pack_legend
@@ -78,6 +79,41 @@ def make_sites(request: Packed) -> tuple[Sites, dict[str, Packed]]:
     return sites, {name: pack_legend(legend) for name, legend in legends.items() if legend}
 
 
+def make_folds(cv: Any, request: Packed) -> Any:
+    """R's ``cv`` as a splitter, or as a label for each of the sites of ``request``."""
+    by_row = _is_packed(request["data"], "table")
+    if not isinstance(cv, list):
+        if by_row:
+            raise ValueError(
+                "Expected a fold label for each row as cv, such as dismo::kfold(p), since p and "
+                "data have no coordinates. For spatial folds, pass the points and the raster."
+            )
+        return configured(sdm.SpatialBlockCV, cv) if isinstance(cv, dict) else cv
+    if by_row:
+        usable = without_nodata(unpack(request["data"])).notna().all(axis=1).to_numpy()
+        if len(cv) != len(usable):
+            raise ValueError(
+                f"Expected a fold for each of {len(usable):,} rows, found {len(cv):,}."
+            )
+        return np.array(cv)[usable]
+    if not _is_packed(request["p"], "sites"):
+        raise ValueError(
+            "Expected a number or spatial_blocks() as cv: records are regrouped into sites, which "
+            "their labels would not follow. To label the sites, make them with sample_sites()."
+        )
+    return np.array(cv)
+
+
+def without_nodata(table: pd.DataFrame) -> pd.DataFrame:
+    """With NaN for infinities and for the codes, such as −9999, that terra reads as values."""
+    table = table.copy(deep=False)
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype.kind in "if":
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            table.isetitem(position, Coding().decode(values, np.float64, values.view))
+    return table
+
+
 def surveys_for(observed: Any, predicted: Any, species: Any) -> Any:
     """Surveys with a geometry if ``predicted`` is a raster; else a table, row for row."""
     observed = unpack(observed)
@@ -86,6 +122,10 @@ def surveys_for(observed: Any, predicted: Any, species: Any) -> Any:
     wide = [name for name in species if name in getattr(observed, "columns", ())]
     alone = species[0] if len(species) == 1 and not wide else None
     return sdm.read_surveys(observed, species=wide or None, name=alone)
+
+
+def _is_packed(value: Any, kind: str) -> bool:
+    return isinstance(value, dict) and value.get("packed") == kind
 
 
 def _refuse(options: Mapping[str, Any], allowed: set[str], form: str) -> None:
@@ -104,11 +144,14 @@ def _from_indicators(
     if hasattr(p, "geometry") or hasattr(data, "geometry"):
         raise ValueError("Expected a raster with points, or p as 0 and 1 with a plain data frame.")
     require_names(as_list(categorical), data.columns, "covariates")
+    # terra::extract numbers its rows, which would tell the presences from the background.
+    data = without_nodata(data.drop(columns="ID", errors="ignore"))
     data = data.astype(dict.fromkeys(as_list(categorical), "category")).reset_index(drop=True)
     if len(p) != len(data):
         raise ValueError(f"Expected a p for each of {len(data):,} rows of data, found {len(p):,}.")
     given = as_sites(data[[]], p)
-    usable = ~(data.isna() | data.isin([np.inf, -np.inf])).any(axis=1).to_numpy()
+    _refuse_answers(data, given.counts)
+    usable = data.notna().all(axis=1).to_numpy()
     lost = zip(given.species, given.counts[~usable].sum(axis=0), strict=True)
     return Sites(
         data[usable].reset_index(drop=True),
@@ -117,3 +160,12 @@ def _from_indicators(
         dropped=dropped_table([(name, "missing covariate", int(n)) for name, n in lost if n]),
         background=f"as given: {usable.sum():,} of {len(data):,} rows have all covariates",
     )
+
+
+def _refuse_answers(data: pd.DataFrame, counts: sparse.csr_array) -> None:
+    for name, column in data.select_dtypes(["number", "bool"]).items():
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        if np.isin(values, (0, 1)).all() and values.any():
+            agreeing = values @ counts
+            if ((agreeing == values.sum()) & (agreeing == counts.sum(axis=0))).any():
+                raise ValueError(f"Expected only covariates in data, found p in it as {name!r}.")

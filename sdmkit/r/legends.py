@@ -38,6 +38,8 @@ def translate_categories(schema: Schema, trained: Mapping[Any, Legend], data: An
             legend.get(category, category_text(category)) for category in covariate.categories
         ]
         used = {value: label for value, label in current.items() if label in labels}
+        if not (used or legend or is_xarray(data)):
+            _require_codes(name, covariate, current)
         if not used or current == legend:
             continue
         values = {label: value for value, label in used.items()}
@@ -54,6 +56,17 @@ def _legend_of(covariate: Any) -> Mapping[Any, str]:
     labels = covariate.dropna().unique().tolist()
     numbers = pd.to_numeric(labels, errors="coerce").astype(float).tolist()
     return {text if np.isnan(n) else n: text for n, text in zip(numbers, labels, strict=True)}
+
+
+def _require_codes(name: Hashable, covariate: Categorical, found: Mapping[Any, str]) -> None:
+    """A model file has a factor layer's codes alone, and would take every label for a new class."""
+    labels = [value for value in found if isinstance(value, str)]
+    if labels and not any(isinstance(category, str) for category in covariate.categories):
+        raise ValueError(
+            f"Expected the codes {list_names(map(category_text, covariate.categories))} in "
+            f"{name!r}, found the labels {list_names(labels)}. Pass the raster itself to predict, "
+            "or keep the model with saveRDS, which keeps its labels."
+        )
 
 
 def _require_unique(name: Hashable, *lists: list[str]) -> None:

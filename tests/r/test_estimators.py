@@ -13,6 +13,8 @@ import pytest
 import sdmkit as sdm
 from sdmkit.r import DismoMaxent, Maxnet, from_r, session, to_r
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*never seen in training")
+
 #: Our scales, and maxnet's names for them.
 TYPES = {"cloglog": "cloglog", "logistic": "logistic", "raw": "exponential", "link": "link"}
 
@@ -110,7 +112,7 @@ def test_a_failed_species_is_reported_and_left_out(R, study):
     ranges = sdm.MaxExp("f1").transform(model.predict_proba(X.assign(constant=1.0)))
     assert list(ranges) == ["oak", "fir"] and ranges.notna().all(axis=None) and ranges.any().all()
     assert model.score(X.assign(constant=1.0), Y) > 0.1
-    with pytest.raises(ValueError, match="No model of 'unseen'.*no record"):
+    with pytest.raises(ValueError, match=r"No model of 'unseen'.*no record"):
         model.predict(X, species="unseen")
     with pytest.raises(ValueError, match="could fit no species"):
         Maxnet().fit(X, Y[["single"]])
@@ -127,20 +129,30 @@ def test_cross_validation_survives_a_failed_species(R, study):
     assert (scores["auc"][~rare] > 0.7).all()
 
 
-def test_they_go_wherever_deepmaxent_goes(R, world, monkeypatch):
-    world, sites = world
+@pytest.mark.filterwarnings("ignore:R could not fit")
+def test_they_go_wherever_deepmaxent_goes_with_a_failed_species(R, world):
+    world, clean = world
+    fitted, stray = list(clean.species), np.arange(len(clean)) == 5
+    counts = np.column_stack([stray, clean.counts.toarray()])
+    sites = sdm.Sites(clean.covariates, counts, ["stray", *fitted], clean.coords, clean.crs)
     models = {"maxnet": Maxnet(classes="lq"), "jar": DismoMaxent(classes="lq")}
-    table = sdm.compare(models, sites, 2, "auc")
-    assert (table["mean"] > 0.55).all() and abs(table["difference"][1]) < 0.03
+    folds = np.arange(len(sites)) % 2
+    table = sdm.compare(models, sites, folds, "auc")
+    pd.testing.assert_frame_equal(table, sdm.compare(models, clean, folds, "auc"))
+    assert (table["mean"] > 0.55).all()
     model = pickle.loads(pickle.dumps(models["maxnet"].fit(sites)))
+    assert list(model.failed_) == ["stray"]
 
-    monkeypatch.setattr(session, "call", lambda *_: pytest.fail("a prediction entered R"))
     model.calibrate(world.cube, world.surveys)
-    chunked = model.predict_proba(world.cube.chunk(y=7, x=9)).compute(num_workers=4)
+    lazy = model.predict_proba(world.cube.chunk(y=7, x=9))
+    with ThreadPoolExecutor(1) as pool, session.LOCK:  # a thread that entered R would wait here
+        chunked = pool.submit(lazy.compute, num_workers=4).result(timeout=120)
+    assert list(chunked.species) == fitted
     at_sites = sdm.extract(chunked, sites.coords)
     np.testing.assert_allclose(at_sites, model.predict_proba(sites), rtol=1e-6)
     assert (chunked.isnull() == world.cube.to_dataarray().isnull().any("variable")).all()
-    assert sdm.response_curves(model, sites).notna().any().all()
+    for explained in (sdm.response_curves(model, sites), sdm.importance(model, sites)):
+        assert set(explained["species"]) == set(fitted) and explained.notna().any().all()
 
 
 @pytest.mark.parametrize("kind", [Maxnet, DismoMaxent])

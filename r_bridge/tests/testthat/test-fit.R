@@ -42,6 +42,35 @@ test_that("maxnet's form takes factors, integers and missing values", {
   expect_identical(predict(suppressMessages(quick(data, p)), data), predicted)
 })
 
+test_that("dismo's argument names are understood", {
+  needs()
+  plain <- stats::setNames(terra::rast(env, vals = terra::values(env)), names(env))
+  levels(plain) <- NULL
+  points <- as.matrix(cells[surveyed, c("x", "y")])
+  ours <- quick(records, plain, background = points, categorical = "soil")
+  theirs <- quick(x = plain, p = records, a = points, factors = "soil")
+  expect_same_map(predict(theirs, plain), predict(ours, plain))
+  expect_equal(nrow(sample_sites(env, cells[1, 1:2], nbg = 50)$covariates), 51)
+  expect_error(quick(1:3 > 1, 1:3), "as a data frame")
+})
+
+test_that("neither terra's row numbers nor the response become a covariate", {
+  needs()
+  data <- terra::extract(env, rbind(records[1:80, -1], cells[surveyed, 1:2]))
+  p <- rep(1:0, c(80, 300))
+  expect_identical(quick(p, data)$covariates$covariate, names(env))
+  apart <- quick(data[p == 1, ], background = data[p == 0, ])
+  expect_identical(apart$covariates$covariate, names(env))
+  expect_error(quick(p, cbind(data, pb = p)), "found p in it as 'pb'")
+})
+
+test_that("numeric ids stay what they are", {
+  needs()
+  ids <- c(7, 100000, 2435099)[factor(records$species)]
+  fitted <- quick(transform(records, species = ids), env)
+  expect_setequal(fitted$species, c("7", "100000", "2435099"))
+})
+
 test_that("set.seed fixes the fit", {
   needs()
   fits <- lapply(c(1, 1, 2), function(seed) {

@@ -18,6 +18,27 @@ test_that("R and Python give the same map from one model file", {
   python$load_model(file)$save(again <- tempfile())
   expect_same_map(predict(load_model(again), stored), ours)
   expect_output(print(load_model(again)), "warmth, rain, soil")
+  expect_error(predict(load_model(again), cells[1:5, ]), "Expected the codes.*saveRDS")
+})
+
+test_that("every format keeps the grid, the CRS and the species", {
+  needs()
+  for (ending in c(".tif", ".nc", ".zarr")) {
+    # GDAL remarks that NetCDF's third dimension is not time.
+    suppressWarnings({
+      found <- predict(model, env, filename = tempfile(fileext = ending))
+      expect_same_map(found, predict(model, env))
+    })
+  }
+})
+
+test_that("an undeclared -9999 is missing, by every way in", {
+  needs()
+  coded <- c(env$warmth, terra::subst(env$rain, NA, -9999), env$soil)
+  expected <- predict(model, env)
+  expect_same_map(predict(model, coded), expected)
+  expect_same_map(stats::setNames(terra::predict(coded, model), names(expected)), expected)
+  expect_message(quick(seq_len(1500) <= 400, terra::values(coded)), "28 records were left out")
 })
 
 test_that("subsets, new names, windows and other legends give the right map", {
@@ -29,6 +50,7 @@ test_that("subsets, new names, windows and other legends give the right map", {
   expect_same_map(predict(model, stored[[4:2]], rename = c(heat = "warmth")), expected)
   names(stored)[2] <- "warmth"
   part <- terra::ext(4.01e6, 4.03e6, 3.005e6, 3.014e6)
+  expect_same_map(predict(model, stored, ext = part), terra::crop(expected, part))
   terra::window(stored) <- part
   expect_same_map(predict(model, stored), terra::crop(expected, part))
   expect_same_map(predict(model, env, species = "NA"), expected[["NA"]])
@@ -43,7 +65,8 @@ test_that("other units stop the run, and a file is not overwritten", {
   kelvin <- env
   kelvin$warmth <- kelvin$warmth + 273.15
   expect_error(predict(model, saved(kelvin)), "other units.*check_units = FALSE")
-  expect_error(predict(model, env, ext = 1), "Unknown arguments: ext")
+  expect_error(predict(model, env, args = 1), "Unknown arguments: args")
+  expect_error(predict(model, env, filename = "map.grd"), "terra::writeRaster")
   predict(model, env, filename = (file <- tempfile(fileext = ".tif")))
   expect_error(predict(model, env, "link", filename = file), "overwrite = TRUE")
   expect_error(binarize(terra::rast(file)[[1:2]]), "cloglog")

@@ -23,3 +23,38 @@ test_that("a fold's AUC is that of maxnet called by hand", {
   expected <- dismo::evaluate(predicted[p[!train] == 1], predicted[p[!train] == 0])@auc
   expect_equal(scores$auc[1], expected, tolerance = 1e-3)
 })
+
+test_that("fold labels follow their rows, and are reported as given", {
+  needs()
+  data <- cells[surveyed, c("warmth", "rain")]
+  data$rain[1:10] <- NA
+  p <- observed[, 1]
+  folds <- rep(c("west", "east"), c(100, 200))
+  scores <- cross_validate(p, data, steps = 5, cv = folds, metrics = "auc")
+  expect_identical(scores$fold, c("east", "west"))
+  expect_equal(scores$presences, c(sum(p[101:300]), sum(p[11:100])))
+  expect_error(cross_validate(p, data), "dismo::kfold")
+  expect_error(cross_validate(records, env, cv = rep(1:2, 120)), "sample_sites")
+})
+
+test_that("surveys match the species whose names read.csv has changed", {
+  needs()
+  map <- predict(model, env, type = "probability")
+  read <- data.frame(surveys)
+  expect_true(all(c("Quercus.robur", "NA.") %in% names(read)))
+  expect_identical(evaluate_predictions(map, read), evaluate_predictions(map, surveys))
+  anchored <- function(surveys) predict(calibrate(model, env, surveys), cells, "probability")
+  expect_identical(anchored(read), anchored(surveys))
+  expect_identical(evaluate_predictions(unname(truth[surveyed, ]), unname(observed))$species, 1:3)
+})
+
+test_that("a species that maxnet can't fit is named, and the others are scored", {
+  needs("maxnet")
+  data <- cells[surveyed, c("warmth", "rain")]
+  p <- cbind(observed, rare = seq_len(300) %in% 1:2)
+  warnings <- capture_warnings(
+    scores <- cross_validate(p, data, model = "maxnet", classes = "l", cv = rep(1:2, 150))
+  )
+  expect_match(warnings, "could not fit 'rare'")
+  expect_identical(is.na(scores$auc), scores$species == "rare")
+})
