@@ -1,6 +1,6 @@
 """Fit and predict 10 million cells from R and from Python, file to file, start-up aside.
 
-Run it in the environment of environment.yml, after `R CMD INSTALL r_bridge`.
+Run it in the environment of environment.yml.
 """
 
 import argparse
@@ -64,9 +64,11 @@ def main():
         python_job(folder, "small")
         python = [python_job(folder, "large") for _ in range(runs)]
         (script := folder / "job.R").write_text(R_JOB)
+        package = Path(__file__).parents[1] / "r_bridge"
+        subprocess.check_call(["R", "CMD", "INSTALL", "-l", folder, package], stdout=sys.stderr)
         printed = subprocess.check_output(
             ["Rscript", script, folder, str(runs)],
-            env=os.environ | {"RETICULATE_PYTHON": sys.executable},
+            env=os.environ | {"RETICULATE_PYTHON": sys.executable, "R_LIBS": scratch},
             text=True,
         )
         maps = [sdm.open_result(folder / f"from_{side}.tif") for side in ("r", "python")]

@@ -1,52 +1,58 @@
 """NCEAS: DeepMaxent, maxnet and maxent.jar on the same target-group background.
 
-Run it in the environment of environment.yml. The peers take minutes each and use one core, so
-`--peer maxnet` and `--peer maxent.jar` can run side by side. Time is that of fitting and of
-predicting at the surveys, start-up aside. The peers' predictions are made by sdmkit from their
-coefficients, and maxnet is spared its pairwise search for duplicates: both are faster than in R.
+Run it in the environment of environment.yml. The peers are called as an R script calls them, with
+their own defaults and their own predict, and take minutes each. Time is that of fitting and of
+predicting at the surveys; start-up and the conversion of tables are left out.
 """
 
 import argparse
 import time
-import warnings
+from functools import partial
 
-import psutil
+import numpy as np
+import pandas as pd
 from nceas_tasks import load_tasks, paper_means
-from sklearn.base import clone
+from rpy2 import robjects
 
 import sdmkit as sdm
 
-PEERS = {"maxnet": sdm.r.Maxnet, "maxent.jar": sdm.r.DismoMaxent}
+PEERS = {
+    "maxnet": "predict(maxnet::maxnet(p, data), surveys, type = 'cloglog')",
+    "maxent.jar": "dismo::predict(dismo::maxent(data, p, path = tempfile()), surveys)",
+}
+#: A species that fails gives NA.
+LOOP = """function(present, data, surveys) vapply(present, function(p) {
+  tryCatch(as.vector(suppressWarnings(%s)), error = function(error) {
+    message(conditionMessage(error))
+    rep(NA_real_, nrow(surveys))
+  })
+}, numeric(nrow(surveys)))"""
 
 
-def run(model, tasks):
-    """Each task's AUCs, the seconds on the clock and of CPU, and the species that failed."""
-    clone(model).fit(sdm.Sites.from_table(warm_up(tasks[0])))
-    scores, wall, cpu, failed = [], 0.0, 0.0, 0
-    for task in tasks:
-        sites = task.sites(n_background=0)
-        start = time.perf_counter(), time.process_time()
-        fitted = clone(model).fit(sites)
-        predicted = fitted.predict(task.X, check_units=False)
-        wall += time.perf_counter() - start[0]
-        cpu += time.process_time() - start[1]
-        scores.append(task.auc(predicted))
-        failed += len(getattr(fitted, "failed_", ()))
-    return scores, wall, cpu, failed
+def timed(function, *arguments):
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
 
 
-def warm_up(task):
-    """Two species' records, to load R, Java or torch before the clock starts."""
-    commonest = task.records["species"].value_counts().index[:2]
-    return task.records[task.records["species"].isin(commonest)]
+def deepmaxent(sites, surveys):
+    model = sdm.DeepMaxent(random_state=0, progress=False)
+    return timed(lambda: model.fit(sites).predict(surveys, check_units=False))
 
 
-def shared_species(results):
-    """Every model's scores, for the species that all of them fitted."""
-    for parts in zip(*(scores for scores, *_ in results.values()), strict=True):
-        common = set.intersection(*(set(part["species"]) for part in parts))
-        for part in parts:
-            part.drop(part.index[~part["species"].isin(common)], inplace=True)
+def peer(code, sites, surveys):
+    present = pd.DataFrame((sites.counts > 0).toarray().astype(int), columns=sites.species)
+    tables = map(sdm.r.to_r, (present, sites.covariates, surveys[list(sites.covariates)]))
+    predicted, seconds = timed(robjects.r(LOOP % code), *tables)
+    return pd.DataFrame(np.array(predicted), surveys.index, sites.species), seconds
+
+
+def run(job, tasks):
+    """Each task's predictions at its surveys, and the seconds that they all took."""
+    records = tasks[0].records
+    two = records[records["species"].isin(records["species"].value_counts().index[:2])]
+    job(sdm.Sites.from_table(two), tasks[0].X)  # loads torch, R or Java
+    predicted, seconds = zip(*(job(task.sites(), task.X) for task in tasks), strict=True)
+    return predicted, sum(seconds)
 
 
 def main():
@@ -57,24 +63,27 @@ def main():
     tasks = load_tasks()
     if options.quick:
         tasks = [min(tasks, key=lambda task: len(task.records))]
-    warnings.filterwarnings("ignore", "R could not fit")
-    results = {"DeepMaxent": run(sdm.DeepMaxent(random_state=0, progress=False), tasks)}
-    # On one core, Java's compiler and collector can't borrow another.
-    process = psutil.Process()
-    if hasattr(process, "cpu_affinity"):
-        cores = process.cpu_affinity()
-        process.cpu_affinity([cores[-1 if options.peer == "maxent.jar" else 0]])
+    results = {"DeepMaxent": run(deepmaxent, tasks)}
     for name in [options.peer] if options.peer else PEERS:
-        results[name] = run(PEERS[name](progress=False), tasks)
-    shared_species(results)
+        results[name] = run(partial(peer, PEERS[name]), tasks)
 
-    ours = results["DeepMaxent"][1]
-    columns = list(paper_means(results["DeepMaxent"][0]))
-    print("| model |", " | ".join(columns), "| failed | seconds | CPU seconds | times ours |")
-    print("| --- " * (len(columns) + 5) + "|")
-    for name, (scores, wall, cpu, failed) in results.items():
-        aucs = " | ".join(f"{auc:.3f}" for auc in paper_means(scores).values())
-        print(f"| {name} | {aucs} | {failed} | {wall:.1f} | {cpu:.1f} | {wall / ours:.0f} |")
+    fitted = {name: [part.dropna(axis=1) for part in parts] for name, (parts, _) in results.items()}
+    shared = [
+        sorted(set.intersection(*map(set, parts))) for parts in zip(*fitted.values(), strict=True)
+    ]
+    rows = {}
+    for name, (parts, seconds) in results.items():
+        scores = [
+            task.auc(part[kept]) for task, part, kept in zip(tasks, parts, shared, strict=True)
+        ]
+        rows[name] = {
+            **{column: f"{auc:.4f}" for column, auc in paper_means(scores).items()},
+            "failed": sum(part.isna().any().sum() for part in parts),
+            "seconds": f"{seconds:.1f}",
+            "times ours": f"{seconds / results['DeepMaxent'][1]:.0f}",
+        }
+    print(f"AUC of the {sum(map(len, shared))} species that every model fitted.\n")
+    print(pd.DataFrame(rows).T.to_string())
 
 
 if __name__ == "__main__":
