@@ -68,9 +68,7 @@ datasets:
 
   norway-grassland:
     title: Semi-natural grassland in Østfold, with 13 layers at 500 m and independent surveys
-    citation: >-
-      Vollering, J., Halvorsen, R. and Mazzoni, S. MIAmaxent: a modular, integrated approach to
-      maximum entropy distribution modeling. R package.
+    citation: From the R package MIAmaxent.
     license: MIT
     # The files declare no CRS. Their coordinates fall on Østfold in UTM zone 33 north.
     crs: "EPSG:32633"
@@ -99,7 +97,7 @@ datasets:
 
   new-caledonia:
     title: Five Cryptocarya trees in the north of New Caledonia, with three layers
-    citation: Ibanez, T. et al. (2014). From the R package SSDM.
+    citation: Ibanez et al. (2014). From the R package SSDM.
     license: GPL-3.0-or-later
     crs: "EPSG:4326"
     categorical: [SUBSTRATE]
@@ -114,7 +112,7 @@ datasets:
 
   world-mammals:
     title: Six mammals on a 3° world grid, with present and future climate
-    citation: Thuiller, W. et al. biomod2, an ensemble platform for species distribution modeling. R package.
+    citation: From the R package biomod2 (Thuiller, W. et al.).
     license: GPL-3.0-only
     crs: "EPSG:4326"
     # One table gives both, so these surveys are no independent test of these records.
@@ -130,7 +128,7 @@ datasets:
 
   chelsa-costa-rica:
     title: 19 bioclimatic layers of Costa Rica for 1981-2010
-    citation: CHELSA version 2.1, cropped by the authors of DeepMaxent (Ryckewaert, M. et al.).
+    citation: CHELSA version 2.1, cropped by the authors of DeepMaxent.
     license: MIT (the repository that holds the cropped layers)
     crs: "EPSG:4326"
     cube:
@@ -176,8 +174,8 @@ datasets:
       CHELSA_bio9_1981-2010_V.2.1.tif: a4b3d351c05f55e7c398e008c45d12d1af75057875128ff385c72a4dcdfb3a19
 
   past-climate:
-    title: World climate and biomes at five past times
-    citation: A subset of Beyer, R. M. et al. (2020). From the R package pastclim.
+    title: World climate and biomes at five past times, an example that is not meant for research
+    citation: A subset of Beyer et al. (2020). From the R package pastclim.
     license: CC-BY-4.0
     crs: "EPSG:4326"
     categorical: [biome]

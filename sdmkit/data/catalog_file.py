@@ -135,13 +135,7 @@ def _check_field(name: str, key: str, value: Any) -> None:
     items = value.values() if isinstance(value, dict) else as_list(value)
     nested = key not in ("regions", "files") and not all(isinstance(item, str) for item in items)
     if nested or not isinstance(value, _FIELDS[key]):
-        kind = (
-            "text"
-            if _FIELDS[key] is str
-            else "'name: value' lines"
-            if _FIELDS[key] is dict
-            else "names"
-        )
+        kind = {str: "text", dict: "'name: value' lines"}.get(_FIELDS[key], "names")
         raise ValueError(f"Expected {kind} in {key!r} of {name!r}, found a {type(value).__name__}.")
 
 

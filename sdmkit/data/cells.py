@@ -15,12 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MAX_THREADS = 8
-_NO_ANSWER = ("", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n", "unknown", "doubtful")
+_DASHES = ("-", "–", "--", ".")
+_NO_ANSWER = (
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "<na>",
+    "#n/a",
+    "\\n",
+    "unknown",
+    "doubtful",
+    *_DASHES,
+)
 # In a survey these may as well mean an absence, so there they are refused.
-_NO_NUMBER = (*_NO_ANSWER, "none", "nd", "-", "--", ".")
+_NO_NUMBER = (*_NO_ANSWER, "none", "nd")
 _PRESENCE_WORDS = {
     **dict.fromkeys(("present", "presence", "detected", "yes", "y", "true", "t", "p"), 1.0),
     **dict.fromkeys(("x", "+", "common", "rare", "irregular"), 1.0),
+    **dict.fromkeys(("r", "2m", "2a", "2b"), 1.0),  # Braun-Blanquet's cover classes
     **dict.fromkeys(("absent", "absence", "no", "n", "false", "f", "a", "excluded"), 0.0),
     **dict.fromkeys(("notdetected", "not detected", "background"), 0.0),
 }
@@ -28,8 +42,8 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 # After `_tidy_numbers`, which turns ″ into two primes. A last O is west in French and Spanish but
 # east in German, so it marks degrees only before minutes or a hemisphere.
 _ANGLE = (
-    r"^(?P<before>[-+nsew]?) *(?P<degrees>\d+(?:\.\d+)?) *(?:(?P<sign>[°o]) *"
-    r"(?:(?P<minutes>\d+(?:\.\d+)?) *['′’] *(?:(?P<seconds>\d+(?:\.\d+)?) *['′’\"”]+)?)?)?"
+    r"^(?P<before>[-+nsew]?) *(?P<degrees>\d+(?:\.\d+)?)(?: *(?P<sign>[°o: ]) *"
+    r"(?:(?P<minutes>\d+(?:\.\d+)?)(?: *['′’: ] *(?:(?P<seconds>\d+(?:\.\d+)?) *['′’\"”]*)?)?)?)?"
     r" *(?P<after>[nsew]?)$"
 )
 # Counts as observers note them: >50, c. 20, 10-20, 100+.
@@ -95,8 +109,8 @@ def to_numbers(column: pd.Series, decimal: str | None = None) -> np.ndarray:
     return _parse(text, decimal if decimal in marks else marks[0]).to_numpy()
 
 
-def to_degrees(column: pd.Series) -> np.ndarray:
-    """As `to_numbers`, and also from the likes of 45.5°N and 45°30'00"N.
+def to_degrees(column: pd.Series, hemispheres: str = "nsew") -> np.ndarray:
+    """As `to_numbers`, and also from the likes of 45.5°N and 45°30'00"N, in those ``hemispheres``.
 
     Examples
     --------
@@ -109,9 +123,13 @@ def to_degrees(column: pd.Series) -> np.ndarray:
     if _possible_marks(text):
         return to_numbers(column, decimal=",")
     parts = pc.extract_regex(pc.replace_substring(text, ",", "."), _ANGLE).to_pylist()
+    parts = [
+        p if p and (p["before"] + p["after"]).strip("+-") in hemispheres else None for p in parts
+    ]
     degrees = np.array([np.nan if part is None else _angle(**part) for part in parts])
     if (bad := np.isnan(degrees) & text.is_valid().to_numpy()).any():
-        raise bad_cell(column, bad, "degrees", "Write it as -3.5, 3.5°W or 3°30'W.")
+        side = hemispheres[-1].upper()
+        raise bad_cell(column, bad, "degrees", f"Write it as -3.5, 3.5°{side} or 3°30'{side}.")
     return degrees
 
 
@@ -120,7 +138,7 @@ def to_years(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column):
         years = to_numbers(column)
         years = np.where(years > 1e7, years // 10_000, years)  # 20240131
-        bad = years > 9999
+        bad = (years > 9999) | ((years > 0) & (years < 100))
     else:
         text = _tidy_numbers(_as_text(column))
         found = pc.extract_regex(text, r"(?:^|\D)(?P<year>[12]\d{3})(?:\D|$|[01]\d[0-3]\d)")

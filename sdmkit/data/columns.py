@@ -26,8 +26,9 @@ ROLE_NAMES = {
     "presence": "occurrencestatus presenceabsence presabs prab presence presencia presenca",
     # These may mean something else (lead, protected area), so their values have to agree.
     "flag": "occurrence occ present pres pa pb detected detection observed found seen status "
-    "response resp value",
-    "count": "individualcount count abundance",
+    "response resp value ispresent speciespresent speciespresence speciesobserved presentabsent "
+    "occupied occupancy",
+    "count": "individualcount observationcount count abundance individuals",
     "year": "year yr",
     "date": "eventdate date surveydate observationdate observedon datetime",
     "uncertainty": "coordinateuncertaintyinmeters coordinateuncertainty positionalaccuracy "

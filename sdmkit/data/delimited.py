@@ -63,13 +63,8 @@ def stack(tables: list[pa.Table]) -> pa.Table:
     columns = []
     for parts in zip(*(table.columns for table in tables), strict=True):
         kinds = {part.type for part in parts}
-        kind = (
-            kinds.pop()
-            if len(kinds) == 1
-            else pa.string()
-            if pa.string() in kinds
-            else pa.float64()
-        )
+        common = pa.string() if pa.string() in kinds else pa.float64()
+        kind = kinds.pop() if len(kinds) == 1 else common
         chunks = [chunk for part in parts for chunk in part.chunks]
         columns.append(
             pa.chunked_array([c if c.type == kind else c.cast(kind) for c in chunks], kind)

@@ -68,13 +68,20 @@ def find_presence(
     counts = [name for name in counts if not read_presence(table[name])[1].any()]
     found = find_column(flags, "flag") or find_column(counts, "count")
     if found is None:
-        _refuse_unread_absences(table, [n for n in columns if role_of(n) in ("flag", "count")])
+        _refuse_unread_absences(table, columns)
     return found
 
 
 def _refuse_unread_absences(table: pd.DataFrame, columns: list[Hashable]) -> None:
     """One odd cell must not disqualify a column, and so turn all its absences into presences."""
     for name in columns:
+        if name_key(name) in ("absent", "absence", "isabsent") and is_binary(table[name]):
+            raise ValueError(
+                f"Expected a column that marks presences, found {name!r}. Turn it into one called "
+                "'presence', or pass presence=False if every row is a presence."
+            )
+        if role_of(name) not in ("flag", "count"):
+            continue
         amounts, unknown = read_presence(table[name])
         odd = unknown
         if role_of(name) == "count":  # on the DAFOR scale, A and F are no absences

@@ -149,8 +149,8 @@ def list_names(names: Iterable[Hashable], most: int = 12) -> str:
 
 def _unmasked(data: Any) -> np.ndarray:
     """An array with NaN where ``data`` is masked, as rasterio's nodata is."""
-    if np.ma.isMaskedArray(data):
-        return data.astype(np.result_type(data, np.float32)).filled(np.nan)
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(np.result_type(data, np.float32)), np.nan)
     return np.asarray(data)
 
 

@@ -32,6 +32,8 @@ _ENOUGH_CELLS = 256
 _PROBES = (4, 16)
 
 Check = Callable[[Columns], None]
+#: A step along dimensions such as time, to its number of valid cells and a sample of them.
+Samples = dict[tuple[int, ...], tuple[int, Columns]]
 
 
 class Tile:
@@ -145,9 +147,13 @@ def _gather(shape: tuple[int, ...], absent: dict[Hashable, tuple], *chunks: np.n
 def _gated(tiles: da.Array, check: Check, n_probes: int, identity: Any) -> da.Array:
     token = tokenize(tiles.name, n_probes, identity)
     name, gate, checker = f"checked-{token}", f"gate-{token}", f"check-{token}"
-    probes = _spread(tiles.numblocks, n_probes)
-    samples = {(f"sample-{token}", *index): (_sample, (tiles.name, *index)) for index in probes}
-    saw_all = len(probes) == tiles.npartitions
+    leads = _spread(tiles.numblocks[:-2], _PROBES[1])
+    places = _spread(tiles.numblocks[-2:], max(n_probes // len(leads), _PROBES[0]))
+    samples = {
+        (f"sample-{token}", *lead, *at): (partial(_sample, lead=lead), (tiles.name, *lead, *at))
+        for lead, at in itertools.product(leads, places)
+    }
+    saw_all = len(places) == math.prod(tiles.numblocks[-2:])
     tasks: dict[Any, Any] = {checker: DataNode(checker, check)}
     tasks |= samples
     tasks[gate] = (partial(_open_gate, saw_all), checker, *samples)
@@ -166,29 +172,37 @@ def _spread(grid: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(map(tuple, places)))[:count]
 
 
-def _sample(tile: Tile) -> tuple[int, Columns]:
-    """The number of valid cells in a tile, and some of them in random order."""
-    if not tile.layers:
-        return 0, {}
-    valid = np.ones(tile.shape, bool)
-    for layer in tile.layers.values():
-        valid &= ~pd.isna(layer).reshape(*tile.shape, -1).any(axis=-1)
-    cells = np.flatnonzero(valid)
-    chosen = np.random.default_rng(0).choice(cells, min(len(cells), _SAMPLE_CELLS), replace=False)
-    where = np.unravel_index(chosen, tile.shape)
-    return len(cells), {name: layer[where] for name, layer in tile.layers.items()}
+def _sample(tile: Tile, lead: tuple[int, ...] = ()) -> Samples:
+    """For each step of a tile, the number of valid cells and some of them in random order."""
+    samples: Samples = {}
+    for step in np.ndindex(tile.shape[:-2]):
+        layers = {name: layer[step] for name, layer in tile.layers.items()}
+        valid = np.full(tile.shape[-2:], bool(layers))
+        for layer in layers.values():
+            valid &= ~pd.isna(layer).reshape(*valid.shape, -1).any(axis=-1)
+        cells = np.flatnonzero(valid)
+        size = min(len(cells), _SAMPLE_CELLS)
+        where = np.unravel_index(np.random.default_rng(0).choice(cells, size, False), valid.shape)
+        samples[*lead, *step] = len(cells), {name: layer[where] for name, layer in layers.items()}
+    return samples
 
 
-def _open_gate(saw_all: bool, check: Check, *samples: tuple[int, Columns]) -> Check | None:
-    """Check the pooled samples, or hand the check on if the probes met almost only sea."""
-    total = sum(count for count, _ in samples)
-    if total < _ENOUGH_CELLS and not saw_all:
-        return check
-    shares = [(math.ceil(_SAMPLE_CELLS * n / total), columns) for n, columns in samples if n]
-    if shares:
-        names = shares[0][1]
-        check({name: np.concatenate([part[name][:n] for n, part in shares]) for name in names})
-    return None
+def _open_gate(saw_all: bool, check: Check, *probes: Samples) -> Check | None:
+    """Check the pooled samples, or hand the check on if the probes met almost only sea.
+
+    Steps are checked one by one, since one scenario among many may be the one in kelvin.
+    """
+    unsure = False
+    for step in dict.fromkeys(step for probe in probes for step in probe):
+        samples = [probe[step] for probe in probes if step in probe]
+        total = sum(count for count, _ in samples)
+        if total < _ENOUGH_CELLS and not saw_all:
+            unsure = True
+        elif total:
+            shares = [(math.ceil(_SAMPLE_CELLS * n / total), part) for n, part in samples if n]
+            names = shares[0][1]
+            check({name: np.concatenate([part[name][:n] for n, part in shares]) for name in names})
+    return check if unsure else None
 
 
 def _pass_gate(tile: Tile, check: Check | None) -> Tile:

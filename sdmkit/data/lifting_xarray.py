@@ -7,6 +7,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
@@ -37,7 +38,7 @@ def map_covariates(
     require_names(layout, cube.data_vars, "covariates")
     sizes = _site_sizes(cube, layout)
     layers = {
-        name: cube[name].variable.transpose(*sizes, *own, missing_dims="ignore")
+        name: mask_nodata(cube[name]).variable.transpose(*sizes, *own, missing_dims="ignore")
         for name, own in layout.items()
     }
     # Pickles of torch's tensors differ between processes, and resuming needs keys that don't.
@@ -134,13 +135,18 @@ def as_species_array(predicted: xr.DataArray | xr.Dataset) -> xr.DataArray:
 
 
 def mask_nodata(array: xr.DataArray) -> xr.DataArray:
-    """Turn a nodata value that the reader only declared, as rioxarray's does, into NaN."""
+    """Apply the nodata value, scale and offset that a reader such as rioxarray only declared."""
     attrs = dict(array.attrs)
-    for nodata in [attrs.pop(key) for key in ("_FillValue", "nodata") if key in attrs]:
-        if nodata is not None and not np.isnan(nodata):
-            if array.chunks is None and array.size > 64 * blocks.MOST_CELLS:
-                array = array.chunk("auto")  # it may be a file that was opened and not yet read
-            array = array.where(array != nodata)
+    declared = [attrs.pop(key, None) for key in ("_FillValue", "missing_value", "nodata")]
+    codes = [code for found in declared for code in np.ravel([found]).tolist() if pd.notna(code)]
+    gain, offset = attrs.pop("scale_factor", 1), attrs.pop("add_offset", 0)
+    scaled = (gain, offset) != (1, 0)
+    if (codes or scaled) and array.chunks is None and array.size > 64 * blocks.MOST_CELLS:
+        array = array.chunk("auto")  # it may be a file that was opened and not yet read
+    for code in codes:
+        array = array.where(array != code)
+    if scaled:
+        array = array * gain + offset
     return array.drop_attrs(deep=False).assign_attrs(attrs)
 
 

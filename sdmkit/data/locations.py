@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ import pandas as pd
 from sdmkit.data.cells import bad_cell, to_degrees, to_numbers
 from sdmkit.data.columns import find_column, find_coordinates, name_key, role_of
 from sdmkit.data.lifting import list_names
+
+#: Names for a column of N and S, or E and W, that is no aspect.
+_HEMISPHERE = re.compile("hemi|lat|lon|^ns$|^ew$|^unnamed")
 
 
 @dataclass(frozen=True)
@@ -116,8 +120,15 @@ def _from_geometry(column: pd.Series, shapes: Any, crs: Any) -> Locations:
 
 
 def _from_columns(table: pd.DataFrame, pair: tuple[Hashable, Hashable], crs: Any) -> Locations:
-    in_degrees = all(role_of(name) in ("longitude", "latitude") for name in pair)
-    x, y = ((to_degrees if in_degrees else to_numbers)(table[name]) for name in pair)
+    in_degrees = all(
+        role_of(name) in ("longitude", "latitude") or "°" in str(table[name].iloc[:20].tolist())
+        for name in pair
+    )
+    if in_degrees:
+        x, y = _signed_degrees(table, pair[0], "ew"), _signed_degrees(table, pair[1], "ns")
+    else:
+        _require_one_zone(table)
+        x, y = (to_numbers(table[name]) for name in pair)
     by_definition = name_key(pair[0]) in ("decimallongitude", "xwgs84")
     if crs is None and in_degrees and (by_definition or not _in_metres(x, y)):
         crs = _parse_crs("EPSG:4326")
@@ -128,6 +139,30 @@ def _from_columns(table: pd.DataFrame, pair: tuple[Hashable, Hashable], crs: Any
             "when they are sampled, or name the projected columns with x= and y=."
         )
     return _checked(Locations(x, y, crs, pair))
+
+
+def _signed_degrees(table: pd.DataFrame, name: Hashable, hemispheres: str) -> np.ndarray:
+    """The hemisphere may also stand in the header, as in "Latitude (°S)", or in the next column."""
+    degrees = to_degrees(table[name], hemispheres)
+    if re.search(rf"[(\[]\s*[°º]?\s*({hemispheres[1]}|south|west)[)\]]", str(name), re.IGNORECASE):
+        return degrees if (degrees < 0).any() else -degrees
+    after = list(table.columns).index(name) + 1
+    for label, column in table.iloc[:, after : after + 1].items():
+        if column.dtype.kind == "O" and _HEMISPHERE.search(name_key(label)):
+            letters = column.astype("string").str.strip().str.lower()
+            return np.where(letters.isin([hemispheres[1]]), -abs(degrees), degrees)
+    return degrees
+
+
+def _require_one_zone(table: pd.DataFrame) -> None:
+    for name, column in table.items():
+        if name_key(name) == "utmzone":
+            zones = column.astype("string").str.extract(r"(\d+)")[0].dropna().unique()
+            if len(zones) > 1:
+                raise ValueError(
+                    f"Expected coordinates in one CRS, found the UTM zones {list_names(zones)}. "
+                    f"Read each zone with its own crs= and join them, or remove {name!r}."
+                )
 
 
 def _in_metres(x: np.ndarray, y: np.ndarray) -> bool:

@@ -174,7 +174,8 @@ def _filters(
         faults["no year"] = np.isnan(year)
         faults["outside the years"] = (year < first) | (year > last)
     if max_uncertainty is not None:
-        metres = to_numbers(_filtered_column(table, "max_uncertainty", "uncertainty"))
+        column = _filtered_column(table, "max_uncertainty", "uncertainty")
+        metres = to_numbers(column) * (1000 if name_key(column.name).endswith("km") else 1)
         faults["coordinates too uncertain"] = metres > max_uncertainty
     return faults
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.account import Dropped, require_rows, sift
+from sdmkit.data.account import Dropped, dropped_table, list_reasons, require_rows, sift
 from sdmkit.data.cells import read_presence, share_of_numbers, tidy_name, to_names, to_presence
 from sdmkit.data.columns import as_list, find_column, is_bookkeeping, named_column, role_of
 from sdmkit.data.labels import ONLY_SPECIES, find_presence, is_binary, read_amounts, read_species
@@ -101,6 +102,8 @@ def read_surveys(
             found, rows, dropped = _from_wide(table, locations, columns, name, blank)
         require_names(found.columns, [*found.columns, *kept, "geometry"], "species")
 
+    if dropped:  # no later step shows the account of surveys
+        warnings.warn(f"Left out rows ({list_reasons(dropped_table(dropped))}).", stacklevel=2)
     surveys = pd.concat([found, table[kept].iloc[rows].reset_index(drop=True)], axis=1)
     surveys = geopandas.GeoDataFrame(surveys, geometry=locations.as_geometry(rows))
     if site is not None and (ids := pd.Index(table[site].iloc[rows])).is_unique:

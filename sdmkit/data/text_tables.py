@@ -33,6 +33,8 @@ _GARBLED = re.compile(
     r"[^\0-\x7f\xa0×]{3}|ƒ|[£¥³¹¼¾¿±¶][a-z]|[a-z][¹³ŠŽŸ]|ì[a-z]|[øè][áíý]|[øèù].*[ýšž]"
 )
 
+_UNITS = r"[(\[]?(° ?[ensw]?|(decimal )?deg(rees)?(_east|_north)?|dd|wgs ?84|k?m|met(er|re)s)[)\]]?"
+
 File = Path | zipfile.Path
 
 
@@ -51,6 +53,7 @@ class Request:
 
     def to_frame(self, table: pa.Table, separator: str) -> pd.DataFrame:
         """A frame in which names and ids stay text and other columns of numbers are numbers."""
+        table = _without_headings(table)
         text = {name_key(name) for name in self.text}
         untyped = [
             field.name
@@ -60,6 +63,18 @@ class Request:
             and name_key(field.name) not in text
         ]
         return infer_numbers(table, untyped, separator).to_pandas(split_blocks=True)
+
+
+def _without_headings(table: pa.Table) -> pa.Table:
+    """Drop a row of units under the header, and the headers of files that were joined."""
+    marks = [
+        pc.match_substring_regex(column, rf"^\s*({_UNITS}|\Q{name}\E)\s*$", ignore_case=True)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if role_of(name) in ("longitude", "latitude", "x", "y") and column.type == pa.string()
+    ]
+    if len(marks) < 2 or not pc.any(headings := pc.and_(*marks[:2]).fill_null(False)).as_py():
+        return table
+    return table.filter(pc.invert(headings))
 
 
 def read_delimited(file: File, request: Request) -> pd.DataFrame:

@@ -32,7 +32,7 @@ def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
     dataset = north_up(dataset).transpose("species", ..., "y", "x", missing_dims="ignore")
     if not dataset.data_vars or 0 in dataset.sizes.values():
         raise ValueError(f"Expected values to write, found sizes {dict(dataset.sizes)}.")
-    variables = {_checked_name(name): _unpacked(array) for name, array in dataset.items()}
+    variables = {_checked_name(name): _plain_values(array) for name, array in dataset.items()}
     coords = {name: _plain_coord(coord.variable) for name, coord in dataset.coords.items()}
     attrs = {
         "sdmkit_version": sdmkit.__version__,
@@ -98,14 +98,10 @@ def _checked_name(name: Hashable) -> str:
     return str(name)
 
 
-def _unpacked(array: xr.DataArray) -> xr.Variable:
+def _plain_values(array: xr.DataArray) -> xr.Variable:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"Expected numbers in {array.name!r}, found {array.dtype}.")
-    gain, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
-    values = mask_nodata(array).variable
-    if (gain, offset) != (1, 0):
-        values = values * gain + offset
-    values = values.copy(deep=False)
+    values = mask_nodata(array).variable.copy(deep=False)
     values.attrs, values.encoding = _plain_attrs(array.attrs), {}
     return values
 

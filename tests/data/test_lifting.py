@@ -224,3 +224,30 @@ def test_map_species_on_one_species_a_dataset_and_declared_nodata():
         np.testing.assert_array_equal(result.squeeze(), [-1, np.nan])
     with pytest.raises(ValueError, match="open_result"):
         map_species(np.negative, source.rename(species="band"), attrs={})
+
+
+def test_declared_nodata_and_scale_are_applied_as_in_training():
+    attrs = {"_FillValue": 255, "scale_factor": 0.5, "add_offset": -10}
+    cube = xr.Dataset({"t": (("y", "x"), np.array([[40, 255]], "u1"), attrs)})
+    found = map_covariates(
+        lambda columns: columns["t"][:, None], cube, layout={"t": {}}, species=["a"], attrs={}
+    )
+    np.testing.assert_array_equal(found, [[[10, np.nan]]])
+
+
+@pytest.mark.parametrize("chunks", [{}, {"step": 1, "y": 20}, {"step": 5, "x": 20}])
+def test_one_step_in_other_units_is_caught_among_many(chunks):
+    def check(columns):
+        if np.median(columns["t"]) > 200:
+            raise ValueError("kelvin")
+
+    def run(values):
+        cube = xr.Dataset({"t": (("step", "y", "x"), values)}).chunk(chunks)
+        options = {"layout": {"t": {}}, "species": ["a"], "attrs": {}, "check": check}
+        return map_covariates(lambda columns: columns["t"][:, None], cube, **options).compute()
+
+    values = np.full((12, 100, 40), 10.0)
+    np.testing.assert_array_equal(run(values)[0], values)
+    values[7] += 273
+    with pytest.raises(ValueError, match="kelvin"):
+        run(values)

@@ -251,3 +251,40 @@ def test_epithets_take_their_genus(column):
 def test_degrees_are_not_taken_for_the_metres_of_crs():
     with pytest.raises(ValueError, match="found degrees in 'Lon', 'Lat'"):
         read_occurrences(TABLE, crs="EPSG:3857")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"Longitude (°W)": [75.25], "Latitude (S)": [12.5]},
+        {"Longitude (W)": [-75.25], "Latitude (S)": [-12.5]},
+        {"lon": [75.25], "E/W": ["W"], "lat": [12.5], "hemisphere": ["S"]},
+        {"lat": ["-12:30"], "lon": ["75 15 00 W"], "aspect": ["E"]},
+        {"x": ["75°15'W"], "y": ["12°30S"]},
+    ],
+)
+def test_hemispheres_wherever_they_are_written(place):
+    records = read_occurrences(pd.DataFrame(place))
+    assert (records.geometry.x[0], records.geometry.y[0], records.crs) == (-75.25, -12.5, 4326)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"lon": ["45.5N"] * 2, "lat": ["7.2E"] * 2}, "Expected degrees in column 'lon'"),
+        ({"x": 5e5, "y": 5e6, "UTM zone": ["32T", "33T"]}, "UTM zones '32', '33'"),
+        ({"x": 1, "y": 1, "absence": [0, 1]}, "marks presences"),
+        ({"x": 1, "y": 1, "year": [98, 2001]}, "four digits"),
+    ],
+)
+def test_columns_that_would_be_misread(columns, message):
+    with pytest.raises(ValueError, match=message):
+        read_occurrences(pd.DataFrame({"species": "oak", **columns}), years=(1990, None))
+
+
+def test_zero_filled_checklists_and_uncertainty_in_kilometres():
+    table = TABLE.assign(Species="oak", species_observed=[True, False, True])
+    records = read_occurrences(
+        table.assign(**{"Uncertainty (km)": [5, 0, 0.1]}), max_uncertainty=999
+    )
+    assert list(records.geometry.x) == [11]

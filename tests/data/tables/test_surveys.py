@@ -57,7 +57,7 @@ def test_counts_are_never_passed_over_in_silence():
         )
 
 
-@pytest.mark.parametrize("slip", [-9999, "?", "-"])
+@pytest.mark.parametrize("slip", [-9999, "?", "nd"])
 def test_a_slip_is_named(slip):
     with pytest.raises(ValueError, match=r"column 'oak'.*data row 2"):
         read_surveys(WIDE.assign(oak=[1, slip, 0]))
@@ -143,3 +143,15 @@ def test_coordinates_typed_once_for_a_plot_hold_for_all_its_species():
     assert_found(read_surveys(table), ash=[0, 1], fir=[1, 0], oak=[1, 1])
     with pytest.raises(ValueError, match="merged cells"):
         read_surveys(table.assign(plot=["a", None, "b", None]))
+
+
+def test_the_user_hears_of_surveys_left_out():
+    with pytest.warns(UserWarning, match=r"Left out rows \(no coordinates: 1\)"):
+        assert len(read_surveys(WIDE.assign(x=[1, nan, 3]))) == 2
+
+
+def test_dashes_and_cover_classes():
+    table = WIDE.assign(oak=["r", "2a", "."], fir=["+", "-", "-"])
+    with pytest.raises(ValueError, match='blank="absent"'):
+        read_surveys(table)
+    assert_found(read_surveys(table, blank="absent"), oak=[1, 1, 0], fir=[1, 0, 0])

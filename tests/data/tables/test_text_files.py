@@ -56,6 +56,8 @@ SPELLINGS = {
     "padded title": "Field season;;\r\n;;\r\n" + FRENCH,
     "excel's separator line": "sep=;\n" + FRENCH,
     "two header rows": "what,where,where\n" + CLEAN,
+    "a row of units": HEADER + ",(°E),degrees\n" + BODY,
+    "joined files": CLEAN.replace("\nIso", f"\n{HEADER}Iso"),
     "wrapped header": 'species,"Longitude\n(°)","Latitude\n(°)"\n' + BODY,
     "empty rows": HEADER + "\n,,\n  \n" + BODY + ",,\n,,,,\n\n",
     "comments": "# exported\n" + HEADER + "# checked\n" + BODY,
