@@ -144,7 +144,7 @@ def _prediction(maps: Maps | None) -> dict[str, str]:
         return {"Prediction unit": "", "Uncertainty quantification": ""}
     novel = (f"{maps.novel_percent(period):.1f}% of {period} cells" for period in maps.novelty)
     return {
-        "Prediction unit": "Cloglog suitability; presence and absence; expected richness",
+        "Prediction unit": "Cloglog suitability; presence and absence; species richness",
         "Extrapolation": "Covariates are clamped to their training range",
         "Novel environments": f"MESS is negative in {' and '.join(novel)}" if maps.novelty else "",
         "Algorithmic uncertainty": "The standard deviation between the ensemble's members"

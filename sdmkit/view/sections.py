@@ -91,6 +91,10 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
                 rule, f" Thresholds omit a share of {rule} of the training presences."
             )
         )
+        if hasattr(model, "tuning_"):
+            section.warnings.append(
+                "The settings were tuned on these sites, so these scores are a little too high."
+            )
         section.tables["Cross-validation, by number of records"] = _overall(scores)
         if validation.splits is not None and sites.coords is not None:
             section.draw("The folds. Background is faint.", plot.folds, sites, validation.splits)
@@ -107,12 +111,12 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
 
 
 def maps_section(model: Any, maps: Maps) -> Section:
-    section = Section()
+    section, calibrated = Section(), model.calibration_ != "records"
     section.paragraphs.append(
         f"Ranges come from the probabilities of presence, by {binarizer_name(maps.binarizer)}. "
-        "Richness is the sum of the probabilities."
+        f"Richness is the sum of the {'probabilities' if calibrated else 'ranges'}."
     )
-    if model.calibration_ == "records":
+    if not calibrated:
         section.warnings.append(
             "The probabilities are not calibrated on surveys or on a known richness, so the sizes "
             "of ranges and the level of richness are rough."
@@ -127,7 +131,7 @@ def maps_section(model: Any, maps: Maps) -> Section:
         )
     richest = max(float(total.max()) for total in maps.richness.values())
     for period, total in maps.richness.items():
-        section.draw(f"Expected species richness, {period}.", _richness, total, richest)
+        section.draw(f"Species richness, {period}.", _richness, total, richest)
         if period in maps.novelty:
             caption = (
                 f"Similarity to the training sites (MESS), {period}: conditions are novel in "

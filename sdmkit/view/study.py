@@ -101,7 +101,7 @@ class Maps:
     step: int
     binarizer: Any
     layers: dict[str, Layers] = field(default_factory=dict)
-    #: By period: the expected richness, and the result of `mess`.
+    #: By period: the richness, and the result of `mess`.
     richness: dict[str, Any] = field(default_factory=dict)
     novelty: dict[str, Any] = field(default_factory=dict)
     areas: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -119,19 +119,22 @@ class Maps:
         small = {period: _sample(model, each, pixels) for period, each in cubes.items()}
         probability = {period: model.predict_proba(each) for period, each in small.items()}
         ranges = _ranges(binarizer, probability)
+        options = {"species": shown, "check_units": False}  # Checked just above.
         layers = {
-            "suitability": model.predict(small["present"], species=shown),
+            "suitability": model.predict(small["present"], **options),
             "range": ranges["present"].sel(species=list(shown)),
         }
         if getattr(getattr(model, "recipe_", None), "n_members", 1) > 1:
-            layers["ensemble spread"] = model.predict_spread(small["present"], species=shown)
+            layers["ensemble spread"] = model.predict_spread(small["present"], **options)
         change = range_change(*ranges.values()) if future is not None else None
         if change is not None:
-            layers["future suitability"] = model.predict(small["future"], species=shown)
+            layers["future suitability"] = model.predict(small["future"], **options)
             layers["range change"] = change_codes(change).sel(species=list(shown))
         plain = [name for name, dims in model.schema_.layout.items() if not dims]
         novelty = {p: mess(each, sites, covariates=plain) for p, each in small.items() if plain}
-        totals = {period: richness(each) for period, each in probability.items()}
+        # Uncalibrated probabilities may be far too low to add up.
+        summed = ranges if model.calibration_ == "records" else probability
+        totals = {period: richness(each) for period, each in summed.items()}
         sizes = range_sizes(ranges["present"]) if has_areas(maps.grid) else None
         layers, maps.richness, maps.novelty, sizes = dask.compute(layers, totals, novelty, sizes)
         maps.layers = {label: Layers.of(layer, pixels) for label, layer in layers.items()}
