@@ -142,7 +142,8 @@ class Trainer:
         ]
 
     def _prefetch(self, rounds: list[Round]) -> Iterator[tuple[Round, Batches]]:
-        if self.buckets.n == 1 or not rounds:
+        # Two threads can't safely share Metal's command buffer.
+        if self.buckets.n == 1 or not rounds or self.device.type == "mps":
             yield from zip(rounds, map(self._prepare, rounds), strict=True)
             return
         with ThreadPoolExecutor(1) as pool:
