@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import sdmkit
+from sdmkit.data.labels import ONLY_SPECIES
 from sdmkit.data.lifting import (
     SUITABILITY_SCALES,
     is_xarray,
@@ -131,6 +132,10 @@ class SpeciesModel(BaseEstimator):
             self._curve = shift_to_richness(curve, self.levels_.histogram, richness)
         else:
             linear = self._lift(covariates_at(X, observed), self._predictor("link", curve))
+            if isinstance(linear, np.ndarray) and not isinstance(self.species_, pd.RangeIndex):
+                # The species have names, even if the covariates have none.
+                linear = pd.DataFrame(linear, columns=self.species_)
+            observed = survey_table(observed, self.species_)
             calibration = Calibration(richness=richness, scale="link").fit(linear, observed)
             self._curve = curve.then(calibration.curve_)
         given = {"surveys": observed, "richness": richness}
@@ -146,16 +151,19 @@ class SpeciesModel(BaseEstimator):
         sites = as_sites(X, Y)
         named = not isinstance(sites.species, pd.RangeIndex)
         if not named and len(sites.species) != len(self.species_):
-            raise ValueError(f"Expected counts of {len(self.species_)} species, found {Y.shape}.")
+            raise ValueError(
+                f"Expected counts of {len(self.species_)} species, found {len(sites.species)}."
+            )
         chosen = self._positions(sites.species if named else None)
         predictor = self._predictor("link", self._curve_for("link"), chosen)
         covariates = sites.covariates
         if isinstance(covariates, pd.DataFrame) and isinstance(covariates.columns, pd.RangeIndex):
             covariates = pd.DataFrame(select_columns(covariates.to_numpy(), self.schema_.layout))
-        require_names(self.schema_.layout, covariates, "covariates")
+        elif is_xarray(covariates):
+            covariates = self.schema_.arrange(covariates)
         block_bytes = 8 * self.schema_.width * max(BLOCK_VALUES // len(chosen), 1)
         at_records, log_total = np.zeros(len(chosen)), np.full(len(chosen), -np.inf)
-        for start, columns in iter_blocks(covariates[list(self.schema_.layout)], block_bytes):
+        for start, columns in iter_blocks(covariates, block_bytes, self.schema_.layout):
             link = predictor(columns).astype(float)
             at_records += sites.counts[start : start + len(link)].multiply(link).sum(axis=0)
             log_total = np.logaddexp(log_total, np.logaddexp.reduce(link, axis=0))
@@ -225,7 +233,7 @@ class SpeciesModel(BaseEstimator):
             require_names(self.schema_.layout, data.columns, "covariates (fitted without names)")
         return map_covariates(
             predictor,
-            data,
+            self.schema_.arrange(data) if is_xarray(data) else data,
             layout=self.schema_.layout,
             species=self.species_[chosen],  # type: ignore[arg-type]
             attrs=attrs or {},
@@ -280,6 +288,17 @@ def covariates_at(X: Any, observed: Any) -> Any:
     return X
 
 
+def survey_table(observed: Any, species: pd.Index) -> Any:
+    """Surveys as sites by species, where one species' may come flat, or without its name."""
+    if isinstance(observed, pd.DataFrame) and len(species) == 1 and species[0] not in observed:
+        return observed.rename(columns={ONLY_SPECIES: species[0]})
+    if isinstance(observed, pd.Series):
+        return observed.to_frame(species[0] if len(species) == 1 else observed.name)
+    if isinstance(observed, np.ndarray | list) and np.ndim(observed) == 1:
+        return np.asanyarray(observed)[:, None]
+    return observed
+
+
 def _renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
     data = data.covariates if isinstance(data, Sites) else data
     if not rename:
@@ -287,7 +306,11 @@ def _renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
     if not (isinstance(data, pd.DataFrame) or is_xarray(data)):
         raise ValueError("rename= needs named covariates: a DataFrame or a Dataset.")
     require_names(rename, data, "covariates to rename")
-    return data.rename(columns=rename) if isinstance(data, pd.DataFrame) else data.rename(rename)
+    # A future layer stands in for the present one of the name that it is given.
+    replaced = [name for name in rename.values() if name in data and name not in rename]
+    if isinstance(data, pd.DataFrame):
+        return data.drop(columns=replaced).rename(columns=rename)
+    return data.drop_vars(replaced).rename(rename)
 
 
 def require_output(output: str, options: tuple[str, ...]) -> None:

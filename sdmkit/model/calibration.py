@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -67,15 +68,21 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Learn from the predictions at the surveys, or from a raster if they have a geometry."""
         if observed is None and self.richness is None:
             raise ValueError("Calibration needs surveys, as fit(predicted, observed), or richness.")
+        predicted = _as_array(predicted)
         self.scale_ = self.scale or scale_of(predicted) or "probability"
         if self.scale_ not in SCALES:
             raise ValueError(f"Expected one of the scales {SCALES}, found {self.scale_!r}.")
         self._require_scale(predicted)
         if observed is None:
-            values, truth = _sample(predicted), None
+            values, truth, species = _sample(predicted), None, species_of(predicted)
         else:
-            values, truth, *_ = pair_species(predicted, observed)
-        self.species_, self.n_features_in_ = species_of(predicted), values.shape[1]
+            values, truth, species, _ = pair_species(predicted, observed)
+        numbered = species is None or species.equals(pd.RangeIndex(len(species)))
+        self.species_ = species_of(predicted) if numbered else species
+        self.n_features_in_ = values.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if species is not None and all(isinstance(name, str) for name in species):
+            self.feature_names_in_ = species.to_numpy(object)
         everywhere, *surveyed = _histograms(values, truth, self.scale_)
         self.curve_ = Curve(np.ones(values.shape[1]), np.zeros(values.shape[1]))
         if surveyed:
@@ -87,6 +94,7 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, predicted: Any) -> Any:
         """Probabilities of presence, in the form of ``predicted``."""
         check_is_fitted(self)
+        predicted = _as_array(predicted)
         self._require_scale(predicted)
         curve, species = self.curve_, species_of(predicted)
         if species is not None and self.species_ is not None:
@@ -114,6 +122,17 @@ class _Apply:
         linear.mul_(torch.tensor(self.curve.slope[:, None], dtype=linear.dtype))
         linear.add_(torch.tensor(self.curve.intercept[:, None], dtype=linear.dtype))
         return INVERSE_LINKS["probability"](linear).float().numpy().T
+
+
+def _as_array(predicted: Any) -> Any:
+    """A raster as one DataArray with NaN for nodata. A Dataset may keep the scale on either."""
+    if not is_xarray(predicted):
+        return predicted
+    from sdmkit.data.lifting_xarray import as_species_array
+
+    array = as_species_array(predicted)
+    scale = scale_of(array) or scale_of(predicted)
+    return array if scale is None else array.assign_attrs(scale=scale)
 
 
 def _log_intensity(values: np.ndarray, scale: str) -> Tensor:
@@ -160,6 +179,8 @@ def _sample(predicted: Any) -> np.ndarray:
     """(sites, species) values: all of a table's, or those of a raster's every few cells."""
     if not is_xarray(predicted):
         return as_matrix(predicted)
+    if "species" not in predicted.dims:
+        predicted = predicted.expand_dims("species")
     cells = [dim for dim in predicted.dims if dim != "species"]
     step = int(np.ceil((predicted.size / SAMPLE_VALUES) ** (1 / len(cells))))
     sample = predicted.isel({dim: slice(None, None, step) for dim in cells})

@@ -47,14 +47,17 @@ def curve_from_records(levels: Levels) -> Curve:
     return Curve(np.ones_like(log_mean), log_mean - levels.log_recorded)
 
 
-def shift_to_richness(curve: Curve, sites: Histogram, richness: float) -> Curve:
-    """Move all intercepts alike, until a site's probabilities sum to ``richness`` on average."""
-    n_species = len(curve.slope)
+def require_richness(richness: float, n_species: int) -> None:
     if not (isinstance(richness, Real) and 0 < richness < n_species):
         raise ValueError(
             f"Expected a mean richness above 0 and below the {n_species} species modelled, "
             f"found {richness!r}. Count only these species."
         )
+
+
+def shift_to_richness(curve: Curve, sites: Histogram, richness: float) -> Curve:
+    """Move all intercepts alike, until a site's probabilities sum to ``richness`` on average."""
+    require_richness(richness, len(curve.slope))
     linear = curve.linear(sites.values)
     shares = sites.weights / sites.weights.sum(axis=1, keepdims=True, dtype=float)
 

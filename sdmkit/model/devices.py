@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
 from threadpoolctl import ThreadpoolController
 
+_GENERATORS, _METAL = threading.RLock(), threading.RLock()
+
 
 def choose_device(device: str) -> torch.device:
     """The device named, or for ``"auto"`` the best that this process has."""
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    kinds = [kind for kind, present in available.items() if present] + ["cpu"]
-    if device == "auto":
-        return torch.device(kinds[0])
-    if str(device).partition(":")[0] not in kinds:
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    kinds = ["cuda"] * bool(gpus) + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    name = kinds[0] if device == "auto" else re.sub("^(cpu|mps):0$", r"\1", str(device))
+    if name not in kinds + gpus:
         raise ValueError(
-            f"Expected a device that this machine has ({', '.join(kinds)}) or 'auto', "
+            f"Expected a device that this machine has ({', '.join(kinds + gpus)}) or 'auto', "
             f"found {device!r}."
         )
-    return torch.device(device)
+    # Each thread has its own current GPU, and all of them must mean this thread's.
+    return torch.device(name, torch.cuda.current_device()) if name == "cuda" else torch.device(name)
+
+
+def taking_turns(device: torch.device) -> AbstractContextManager[object]:
+    """One thread at a time on Apple's GPU, which aborts the process if two use it at once."""
+    return _METAL if device.type == "mps" else nullcontext()
 
 
 def gains_from_bfloat16(device: torch.device) -> bool:
@@ -43,12 +51,24 @@ def fits_on(device: torch.device, n_bytes: int) -> bool:
 def seeded(device: torch.device, seed: int) -> Iterator[None]:
     """Seed torch's own generators, which dropout and layers' initialisers use, then restore."""
     gpus = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(gpus, device_type=device.type):
+    # Without the lock, one thread would restore what another had seeded.
+    with _GENERATORS, torch.random.fork_rng(gpus, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if gpus:
             state = torch.Generator(device).manual_seed(seed).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
         yield
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """Make new tensors float32, whatever default the session has chosen."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(default)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from sdmkit.model.fitting import Fit, fit_network
 from sdmkit.model.inference import NetworkLink
 from sdmkit.model.outputs import Link
 from sdmkit.model.recipe import PAPER
+from sdmkit.model.summary import account_of
 from sdmkit.model.training_data import as_sites, require_contrast
 
 Auto = Literal["auto"]
@@ -78,6 +79,8 @@ class DeepMaxent(SpeciesModel):
         See :class:`~sdmkit.model.base.SpeciesModel`.
     recipe_
         The settings used.
+    fitted_on_
+        The training sites, their background and the records dropped, in words.
     history_
         A row per round of training: ``step``, ``epoch``, ``loss`` and ``validation_loss``.
     interrupted_
@@ -178,6 +181,7 @@ class DeepMaxent(SpeciesModel):
         sites = as_sites(X, Y)
         require_contrast(sites)
         self._adopt(fit_network(sites, self.get_params(deep=False), surveys, checkpoint))
+        self.fitted_on_ = account_of(sites)
         if surveys is not None:
             self.calibrate(*surveys)
         if self.interrupted_:

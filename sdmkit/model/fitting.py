@@ -13,14 +13,14 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from sdmkit.data.lifting import is_xarray, require_names, select_columns
+from sdmkit.data.lifting import is_xarray, select_columns
 from sdmkit.data.memory import free_memory
 from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites import Sites
-from sdmkit.model.base import covariates_at
+from sdmkit.model.base import covariates_at, survey_table
 from sdmkit.model.buckets import BUCKETS_IN_BUDGET, Buckets
 from sdmkit.model.checkpoint import Checkpoint
-from sdmkit.model.devices import choose_device, seeded
+from sdmkit.model.devices import choose_device, seeded, single_precision
 from sdmkit.model.inference import NetworkLink
 from sdmkit.model.joint import SurveyTerm
 from sdmkit.model.levels import BLOCK_VALUES, MAX_SITES, Levels, Reference
@@ -60,6 +60,7 @@ class Fit:
         )
 
 
+@single_precision()
 def fit_network(
     sites: Sites,
     parameters: Mapping[str, Any],
@@ -140,14 +141,14 @@ def _survey_term(surveys: Any, species: pd.Index, schema: Schema, recipe: Recipe
         )
     covariates = covariates_at(*surveys)
     if is_xarray(covariates):
-        require_names(schema.layout, covariates, "covariates")
-        _, columns = next(iter_blocks(covariates[list(schema.layout)], 1 << 62))
+        _, columns = next(iter_blocks(schema.arrange(covariates), 1 << 62, schema.layout))
     else:
         columns = select_columns(covariates, schema.layout)
     check_units(schema, columns)
     inputs, known = schema.encode(columns)
     index = covariates.index if isinstance(covariates, pd.DataFrame) else range(len(inputs))
-    observed = pair_species(pd.DataFrame(0, index, species, np.float32), surveys[1]).observed[known]
+    blank = pd.DataFrame(0, index, species, np.float32)
+    observed = pair_species(blank, survey_table(surveys[1], species)).observed[known]
     if not ((observed == 1).any() and (observed == 0).any()):
         raise ValueError("Expected both presences and absences among the surveys with covariates.")
     per_step = recipe.groups_per_step * recipe.batch_size

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sdmkit.data.lifting import Columns
-from sdmkit.model.devices import choose_device
+from sdmkit.model.devices import choose_device, taking_turns
 from sdmkit.model.losses import LOSSES
 from sdmkit.model.network import Network
 from sdmkit.model.recipe import Recipe
@@ -44,10 +44,16 @@ class NetworkLink:
         full = logits.new_full((*logits.shape[:-1], len(known)), torch.nan)
         return full.index_copy_(-1, torch.from_numpy(known.nonzero()[0]).to(full.device), logits)
 
-    @torch.no_grad()
     def logits(self, inputs: Tensor) -> Tensor:
         """From inputs that are already encoded."""
-        network, head, intercept = self._place()
+        device = choose_device(self.device)
+        with taking_turns(device), torch.no_grad():
+            logits = self._logits(inputs, device)
+            # What follows happens outside the turn, so it must not be on Apple's GPU.
+            return logits.cpu() if device.type == "mps" else logits
+
+    def _logits(self, inputs: Tensor, device: torch.device) -> Tensor:
+        network, head, intercept = self._place(device)
         inputs = inputs.to(head.device)
         is_mlp = self.recipe.encoder == "mlp"
         most = CPU_FEATURES if head.device.type == "cpu" else GPU_FEATURES
@@ -68,9 +74,8 @@ class NetworkLink:
         """A softmax over species leaves a site's own level arbitrary, until it is normalised."""
         return LOSSES[self.recipe.loss].over_species
 
-    def _place(self) -> tuple[Network, Tensor, Tensor]:
+    def _place(self, device: torch.device) -> tuple[Network, Tensor, Tensor]:
         if self._placed is None:
-            device = choose_device(self.device)
             network = self.network
             if device.type != "cpu":
                 network = copy.deepcopy(network).to(device)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from math import prod
 from typing import Any
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.lifting import Columns, Layout, list_names
+from sdmkit.data.lifting import Columns, Layout, list_names, require_names
+from sdmkit.data.nodata import HUGE, INT32_SENTINELS, SENTINELS
 
 MAX_CATEGORIES = 1000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 #: Quantiles and correlations come from about this many evenly spaced sites.
 SAMPLE_SITES = 20_000
+#: The codes for nodata that need no context to be told from a measurement.
+NODATA_CODES = [code for code in (*SENTINELS, *INT32_SENTINELS) if code <= -9999]
 
 
 @dataclass
@@ -28,22 +32,32 @@ class Continuous:
     low: np.ndarray
     high: np.ndarray
     quantiles: np.ndarray
+    #: The names or numbers along each extra dimension that has them, such as bands.
+    labels: dict[str, list[Any]]
 
     @property
     def width(self) -> int:
         return prod(self.dims.values())
 
+    def is_known(self, values: np.ndarray) -> np.ndarray:
+        """Where values are neither NaN, infinite, nor a nodata code below the training range."""
+        known = np.abs(values) < HUGE
+        if (values <= max(NODATA_CODES)).any():
+            known &= ~(_is_nodata_code(values) & (values < self.low.min()))
+        return known
+
     def encode(self, values: np.ndarray, clamp: bool, out: np.ndarray) -> np.ndarray:
         """Standardise into ``out`` (width, sites), and return which sites have a value."""
         values = values.reshape(len(values), self.width).T
-        known = np.isfinite(values).all(axis=0)
+        known = self.is_known(values).all(axis=0)
         # Subtract in the input's precision: float32 would lose a small spread on a large mean.
         centre = self.mean.astype(np.float32)[:, None]
         np.subtract(values, centre, out=out, casting="same_kind")
         if clamp:
             bounds = (np.stack([self.low, self.high])[..., None] - centre).astype(np.float32)
             np.clip(out, *bounds, out=out)
-        out *= (1 / self.scale).astype(np.float32)[:, None]
+        with np.errstate(over="ignore", invalid="ignore"):  # at sites that are not known
+            out *= (1 / self.scale).astype(np.float32)[:, None]
         return known
 
 
@@ -62,6 +76,15 @@ class Categorical:
     def width(self) -> int:
         return len(self.categories)
 
+    def is_known(self, values: np.ndarray) -> np.ndarray:
+        """Where values are neither missing, infinite, nor a nodata code unseen in training."""
+        if values.dtype.kind not in "if":
+            return pd.notna(values)
+        known = np.isfinite(values) & ~(np.abs(values) >= HUGE)
+        if (suspect := _is_nodata_code(values)).any():
+            known[suspect] = self.codes(values[suspect]) >= 0
+        return known
+
     def codes(self, values: np.ndarray) -> np.ndarray:
         """Each value's position among the categories, or -1."""
         codes, found = pd.factorize(values)
@@ -74,7 +97,7 @@ class Categorical:
         np.equal(np.arange(self.width)[:, None], codes, out=out)
         # Nothing is known of a new category, so it stands for the average of the known ones.
         out[:, codes < 0] = self.shares[:, None]
-        return pd.notna(values)
+        return self.is_known(values)
 
 
 @dataclass
@@ -93,7 +116,7 @@ class Schema:
         tallies: dict[Hashable, _Moments | _Frequencies] = {
             name: _Frequencies(name)
             if _is_categorical(covariates[name])
-            else _Moments(name, dict(dims), stride)
+            else _Moments(name, dict(dims), _dim_labels(covariates[name], dims), stride)
             for name, dims in layout.items()
         }
         for _, columns in iter_blocks(covariates, block_bytes):
@@ -119,6 +142,24 @@ class Schema:
         """Where each covariate lies among the encoded inputs."""
         edges = np.cumsum([0, *(covariate.width for covariate in self.covariates.values())])
         return dict(zip(self.covariates, map(slice, edges[:-1], edges[1:]), strict=True))
+
+    def arrange(self, dataset: Any) -> Any:
+        """A Dataset with its bands, seasons and so on in the order of training.
+
+        Names must all be there. Other numbers than at training, such as later years, go in order.
+        """
+        labels = {
+            dim: trained
+            for covariate in self.covariates.values()
+            for dim, trained in getattr(covariate, "labels", {}).items()
+            if dim in dataset.indexes
+        }
+        for dim, trained in labels.items():
+            found = dataset.indexes[dim].tolist()
+            if found != trained and (isinstance(trained[0], str) or set(found) == set(trained)):
+                require_names(trained, found, f"labels along {dim!r}")
+                dataset = dataset.isel({dim: [found.index(label) for label in trained]})
+        return dataset
 
     def describe(self) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
         """Names for JSON, and the statistics as arrays named ``position.statistic``."""
@@ -177,9 +218,15 @@ def count_sites(covariates: Any) -> int:
     return len(covariates) if isinstance(covariates, pd.DataFrame) else covariates.sizes["site"]
 
 
-def iter_blocks(covariates: Any, block_bytes: int) -> Iterator[tuple[int, Columns]]:
-    """Consecutive blocks of sites, each with the position of its first site."""
-    layout = layout_of(covariates)
+def iter_blocks(
+    covariates: Any, block_bytes: int, layout: Layout | None = None
+) -> Iterator[tuple[int, Columns]]:
+    """Consecutive blocks of sites, each with the position of its first site.
+
+    A ``layout`` chooses the covariates and orders their dimensions.
+    """
+    layout = layout_of(covariates) if layout is None else layout
+    require_names(layout, covariates, "covariates")
     size = max(block_bytes // (8 * sum(prod(dims.values()) for dims in layout.values())), 1)
     if isinstance(covariates, pd.DataFrame):
         for start in range(0, len(covariates), size):
@@ -187,11 +234,11 @@ def iter_blocks(covariates: Any, block_bytes: int) -> Iterator[tuple[int, Column
             yield start, {name: block[name].to_numpy() for name in layout}
         return
     # A stored chunk is decompressed whole, so blocks end where chunks do.
-    chunk = max(max(layer.chunksizes.get("site", (1,))) for layer in covariates.values())
+    chunk = max(max(covariates[name].chunksizes.get("site", (1,))) for name in layout)
     step = max(size // chunk, 1) * chunk
     for first in range(0, count_sites(covariates), step):
         loaded = covariates[list(layout)].isel(site=slice(first, first + step)).compute()
-        arrays = {name: loaded[name].transpose("site", ...).to_numpy() for name in layout}
+        arrays = {name: loaded[name].transpose("site", *layout[name]).to_numpy() for name in layout}
         for start in range(0, loaded.sizes["site"], size):
             yield first + start, {name: arrays[name][start : start + size] for name in layout}
 
@@ -219,10 +266,29 @@ def _is_categorical(layer: Any) -> bool:
 
 def _labels(values: Any) -> pd.Index:
     """Categories in one spelling: a raster's 3.0, a table's 3 and an R factor's "3" agree."""
-    texts = pd.Series(values, dtype=object)
+    # Float32 goes by its digits, or its 5.1 would not be a table's 5.1.
+    values = np.asarray(values)
+    texts = pd.Series(values.astype(str) if values.dtype == np.float32 else values, dtype=object)
     numbers = pd.to_numeric(texts, errors="coerce").astype(float)
-    pairs = zip(texts, numbers.tolist(), strict=True)
-    return pd.Index([str(text) if np.isnan(n) else n for text, n in pairs], dtype=object)
+    # In a hierarchy of habitat codes, "5.10" is not "5.1".
+    labels = [
+        str(text) if np.isnan(n) or re.fullmatch(r"\d+\.\d*[1-9]0+", str(text)) else n
+        for text, n in zip(texts, numbers.tolist(), strict=True)
+    ]
+    return pd.Index(labels, dtype=object)
+
+
+def _dim_labels(layer: Any, dims: Iterable[str]) -> dict[str, list[Any]]:
+    indexes = {dim: layer.indexes[dim] for dim in dims if dim in layer.indexes}
+    return {
+        dim: index.tolist()
+        for dim, index in indexes.items()
+        if index.is_unique and all(isinstance(label, str | int | float) for label in index.tolist())
+    }
+
+
+def _is_nodata_code(values: np.ndarray) -> np.ndarray:
+    return np.isin(values, np.array(NODATA_CODES, np.result_type(values, np.float32)))
 
 
 def _refuse_missing(name: Hashable, known: np.ndarray) -> None:
@@ -235,8 +301,10 @@ def _refuse_missing(name: Hashable, known: np.ndarray) -> None:
 
 
 class _Moments:
-    def __init__(self, name: Hashable, dims: dict[str, int], stride: int) -> None:
-        self.name, self.dims = name, dims
+    def __init__(
+        self, name: Hashable, dims: dict[str, int], labels: dict[str, list[Any]], stride: int
+    ) -> None:
+        self.name, self.dims, self.labels = name, dims, labels
         self.stride = stride * prod(dims.values())
         self.parts: list[np.ndarray] = []
         self.sizes: list[int] = []
@@ -244,7 +312,7 @@ class _Moments:
 
     def add(self, values: np.ndarray) -> None:
         values = as_numbers(self.name, values).reshape(len(values), -1)
-        _refuse_missing(self.name, np.isfinite(values))
+        _refuse_missing(self.name, np.abs(values) < HUGE)
         mean, variance = values.mean(0, np.float64), values.var(0, np.float64)
         self.parts.append(np.stack([mean, variance, values.min(0), values.max(0)]))
         self.sample.append(values[-sum(self.sizes) % self.stride :: self.stride].copy())
@@ -255,10 +323,14 @@ class _Moments:
         mean = np.average(means, axis=0, weights=self.sizes)
         variance = np.average(variances + (means - mean) ** 2, axis=0, weights=self.sizes)
         low, high = lows.min(0), highs.max(0)
+        if (codes := low[_is_nodata_code(low)]).size:
+            raise ValueError(
+                f"Covariate {self.name!r} holds {codes[0]:g}, a code for nodata. Drop those rows."
+            )
         # An infinite scale encodes a constant as 0, whatever it is at prediction.
         scale = np.where(high > low, np.sqrt(variance), np.inf)
         quantiles = np.quantile(np.concatenate(self.sample).astype(np.float64), QUANTILES)
-        return Continuous(self.dims, mean, scale, low, high, quantiles)
+        return Continuous(self.dims, mean, scale, low, high, quantiles, self.labels)
 
 
 class _Frequencies:

@@ -12,7 +12,7 @@ import torch
 
 import sdmkit
 from sdmkit.model.curves import Curve
-from sdmkit.model.devices import seeded
+from sdmkit.model.devices import seeded, single_precision
 from sdmkit.model.fitting import Fit
 from sdmkit.model.levels import Histogram, Levels
 from sdmkit.model.network import Network
@@ -43,6 +43,7 @@ def save_model(model: DeepMaxent, path: str | os.PathLike[str]) -> None:
         "parameters": parameters,
         "recipe": asdict(fit.recipe),
         "calibration": model.calibration_,
+        "fitted_on": model.fitted_on_,
         "interrupted": fit.interrupted,
         "history": list(fit.history.columns),
     }
@@ -101,13 +102,14 @@ def load_model(
         )
     )
     model._curve, model.calibration_ = Curve(**groups["curve"]), description["calibration"]
+    model.fitted_on_ = description["fitted_on"]
     return model
 
 
 def _network(
     recipe: Recipe, schema: Schema, n_species: int, module: Any, weights: dict[str, np.ndarray]
 ) -> Network:
-    with seeded(torch.device("cpu"), 0):
+    with seeded(torch.device("cpu"), 0), single_precision():
         network = Network(recipe, schema, n_species, module, torch.Generator())
     try:
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -27,11 +27,15 @@ def digest(description: Any, arrays: Arrays) -> str:
     return sha.hexdigest()
 
 
+def require_replaceable(path: Path, kind: str) -> None:
+    if path.exists() and path.stat().st_size and _kind(path) != kind:
+        raise FileExistsError(f"{path} exists and is not an {kind}. Choose another name.")
+
+
 def write_file(path: str | os.PathLike[str], kind: str, description: Any, arrays: Arrays) -> None:
     """Write atomically. An existing file is replaced only if it is of the same ``kind``."""
     path = Path(path).expanduser()
-    if path.exists() and path.stat().st_size and _kind(path) != kind:
-        raise FileExistsError(f"{path} exists and is not an {kind}. Choose another name.")
+    require_replaceable(path, kind)
     metadata = {
         "kind": kind,
         "format_version": str(FORMAT_VERSION),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def as_sites(X: Any, Y: Any) -> Sites:
             "Make Sites with sample_sites or Sites.from_table."
         )
     else:
+        _require_same_rows(X, Y)
         covariates, (counts, species) = _as_covariates(X), _as_counts(Y)
     if count_sites(covariates) != counts.shape[0]:
         raise ValueError(
@@ -35,7 +37,7 @@ def as_sites(X: Any, Y: Any) -> Sites:
             f"found {counts.shape[0]:,} rows."
         )
     require_names(species, species, "species")
-    return Sites(covariates, counts, species)
+    return replace(X, counts=counts) if isinstance(X, Sites) else Sites(covariates, counts, species)
 
 
 def require_contrast(sites: Sites) -> None:
@@ -53,8 +55,22 @@ def require_contrast(sites: Sites) -> None:
     if not occupied.all():
         warnings.warn(
             f"No record of {list_names(sites.species[occupied == 0])}: suitability will be flat, "
-            "and the probability of presence 0.",
+            "and the probability of presence 0 unless surveys say otherwise.",
             stacklevel=3,
+        )
+
+
+def _require_same_rows(X: Any, Y: Any) -> None:
+    """Rows go by position, as in scikit-learn, so labels must not say otherwise."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(Y, pd.DataFrame | pd.Series)):
+        return
+    if len(X) != len(Y) or X.index.equals(Y.index):
+        return
+    numbered = any(index.equals(pd.RangeIndex(len(X))) for index in (X.index, Y.index))
+    if not numbered or set(X.index) == set(Y.index):
+        raise ValueError(
+            "Expected X and Y to have the same rows in the same order, found different indexes. "
+            "Match them with Y.loc[X.index] or, if the order is right, Y.set_axis(X.index)."
         )
 
 
@@ -69,6 +85,8 @@ def _as_covariates(X: Any) -> Any:
                 "For a raster, use sample_sites(records, cube)."
             )
         return X if hasattr(X, "data_vars") else X.to_dataset(name=X.name or 0)
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
     values = X.toarray() if sparse.issparse(X) else np.asarray(X)
     if values.ndim < 2:
         raise ValueError(f"Expected X as sites by covariates, found shape {values.shape}.")
@@ -80,6 +98,8 @@ def _as_covariates(X: Any) -> Any:
 
 
 def _as_counts(Y: Any) -> tuple[sparse.csr_array, pd.Index]:
+    if is_xarray(Y) and "species" in Y.dims:
+        Y = Y.transpose(..., "species").to_pandas()
     if isinstance(Y, pd.Series):
         Y = Y.to_frame()
     names = Y.columns if isinstance(Y, pd.DataFrame) else None
@@ -87,7 +107,7 @@ def _as_counts(Y: Any) -> tuple[sparse.csr_array, pd.Index]:
         if names is not None and all(isinstance(dtype, pd.SparseDtype) for dtype in Y.dtypes):
             Y = Y.astype(pd.SparseDtype(np.float32, 0)).sparse.to_coo()
         elif not sparse.issparse(Y):
-            Y = np.asarray(Y, np.float32)
+            Y = np.ma.filled(np.ma.asarray(Y, np.float32), np.nan)
             Y = Y[:, None] if Y.ndim == 1 else Y
         counts = sparse.csr_array(Y, dtype=np.float32, copy=True)
     except (TypeError, ValueError) as error:

@@ -2,10 +2,13 @@
 
 Clamping would turn such a layer into a constant and give a smooth, wrong map. A warmer climate
 shifts a layer by a few degrees; other units stretch it by a power of ten or move it by 273.
+In another place anything can differ, so there a layer's name helps to tell which it is.
 """
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -17,34 +20,58 @@ from sdmkit.model.schema import QUANTILES, Categorical, Continuous, Schema, as_n
 
 KELVIN = 273.15
 SAMPLE_SITES = 5000
-#: Degrees by which another period's climate may differ.
-WARMING = 6.0
+#: Degrees by which another period's climate may differ: as a rule, and at most.
+WARMING, ICE_AGE = 6.0, 10.0
 REMEDY = "Convert the layer, or pass check_units=False if it is right."
+
+_TEMPERATURE = re.compile(
+    r"(?!.*(seas|range|diurn|iso|var|sum|std|sd|cv))"
+    r".*(bio_?0?(1|5|6|8|9|10|11)(?!\d)|temp(erature)?(?![a-z])"
+    r"|(?<![a-z])(tas(min|max)?|t_?(min|max|avg|mean)|sst|lst)(?![a-z]))",
+    re.IGNORECASE,
+)
+#: Layers that differ tenfold and more between real places.
+_WIDE = re.compile(
+    r".*(bio_?0?(2|3|4|7|1[2-9])(?!\d)|prec|(?<![a-z])rain|ppt|seas|elev|slope|dist"
+    r"|(?<![a-z])(pr|alt|altitude|dem)(?![a-z]))",
+    re.IGNORECASE,
+)
 
 
 def check_units(schema: Schema, columns: Columns) -> None:
     """Raise if a covariate in ``columns`` is best explained by other units."""
-    found: dict[Hashable, tuple[Continuous, np.ndarray]] = {}
+    comparisons = {}
     for name, covariate in schema.covariates.items():
         values = columns[name][:: len(columns[name]) // SAMPLE_SITES + 1]
         if isinstance(covariate, Categorical):
-            _check_categories(name, covariate, values[pd.notna(values)])
+            _check_categories(name, covariate, values[covariate.is_known(values)])
             continue
         values = as_numbers(name, values)
-        values = values[np.isfinite(values)]
+        values = values[covariate.is_known(values)]
         if values.size and np.isfinite(covariate.scale).any():
-            found[name] = covariate, values.astype(np.float64)
-    comparisons = {name: _Comparison(*pair) for name, pair in found.items()}
+            comparisons[name] = _Comparison(str(name), covariate, values.astype(np.float64))
+    temperatures = [c for c in comparisons.values() if c.is_temperature]
     matches = {name: comparison.match() for name, comparison in comparisons.items()}
     alike = {name: bool(matches[name]) or 0.5 < c.stretch < 2 for name, c in comparisons.items()}
+    steady = {name: bool(matches[name]) or c.is_steady for name, c in comparisons.items()}
     for name, comparison in comparisons.items():
         # A crop or another place changes the spread of most layers, and so explains a match away.
-        same_place = sum(alike.values()) - alike[name] >= 0.6 * (len(alike) - 1)
-        if cause := (same_place and matches[name]) or comparison.out_of_range():
+        same_place, surely_same_place = _most_others(alike, name), _most_others(steady, name)
+        if comparison.is_temperature:
+            cause = comparison.other_temperature(temperatures, surely_same_place)
+        else:
+            cause = (
+                None if comparison.is_wide and not surely_same_place else comparison.out_of_range()
+            )
+        if cause := (same_place and matches[name]) or cause:
             raise ValueError(
                 f"Covariate {name!r} seems to be in other units than at training ({cause}): "
                 f"expected about {_span(comparison.old)}, found {_span(comparison.new)}. {REMEDY}"
             )
+
+
+def _most_others(holds: dict[Hashable, bool], name: Hashable) -> bool:
+    return sum(holds.values()) - holds[name] >= 0.6 * (len(holds) - 1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +88,8 @@ class _Reading:
 class _Comparison:
     """One covariate's new values beside its training values."""
 
-    def __init__(self, trained: Continuous, values: np.ndarray) -> None:
+    def __init__(self, name: str, trained: Continuous, values: np.ndarray) -> None:
+        self.is_temperature, self.is_wide = bool(_TEMPERATURE.match(name)), bool(_WIDE.match(name))
         low, high = trained.low.min(), trained.high.max()
         self.old, self.new = trained.quantiles, np.quantile(values, QUANTILES)
         if not np.ptp(self.old):
@@ -70,23 +98,39 @@ class _Comparison:
             self.new = np.array([values.min(), *self.new[1:-1], values.max()])
         spread = np.ptp(self.old)
         self.stretch = np.ptp(self.new) / spread
+        self.is_steady = 0.8 < self.stretch < 1.25 and abs(self.new[2] - self.old[2]) < spread
         self.growth = np.abs(self.new).max() / np.abs(self.old).max()
         self.outside = np.mean((values < low) | (values > high))
         self.gap = max(low - self.new[-1], self.new[0] - high, 0)
         self.distance, self.n_values = self.gap / spread, len(values)
+        self.old_is_whole, self.new_is_whole = not (low % 1 or high % 1), not (values % 1).any()
 
     def match(self) -> str | None:
         """A conversion under which the new values are distributed as the old ones were."""
-        if self.n_values < 100:
+        strayed = self.is_temperature and self.outside > 0.5
+        if self.n_values < (20 if strayed else 100):
             return None
         for reading in [*self._temperatures(), *self._factors()]:
             spread, shift = np.ptp(reading.old), abs(reading.new[2] - reading.old[2])
             # Inside the training range the values may well be right, so the match must be close.
-            warming = reading.warming if self.gap else min(reading.warming, 0.4 * spread)
+            warming = reading.warming if self.gap or strayed else min(reading.warming, 0.4 * spread)
             old, new = (q[[4, 3, 2]] - q[[0, 1, 0]] for q in (reading.old, reading.new))
             if ((0.7 * old < new) & (new < 1.4 * old)).all() and shift < 0.15 * spread + warming:
                 return reading.cause
         return None
+
+    def other_temperature(self, temperatures: list[_Comparison], same_place: bool) -> str | None:
+        """Units that differ wherever on Earth the two sets of values are from."""
+        old = _evident_unit(self.old, [c.old for c in temperatures], self.old_is_whole)
+        new = _evident_unit(self.new, [c.new for c in temperatures], self.new_is_whole)
+        if old is not None and old == new and not same_place:
+            return None
+        # Values near freezing in °C × 10 look like °C, until the climate changes.
+        margin = 10 * ICE_AGE
+        near = self.old[0] - margin < self.new[0] and self.new[-1] < self.old[-1] + margin
+        if old is None or new is None or old == new or near:
+            return self.out_of_range()
+        return f"as {new} is to {old}"
 
     def out_of_range(self) -> str | None:
         """A conversion that brings values from well outside the training range into it."""
@@ -108,17 +152,26 @@ class _Comparison:
         return "all of it far outside the range" if rescaled and self.distance > 20 else None
 
     def _factors(self) -> list[_Reading]:
-        factor = 10.0 ** np.clip(np.round(np.log10(self.growth or 1)), -3, 3)
-        cause = f"about {factor:g} times the training values"
+        power = np.log10(self.growth or 1)
+        # So large a factor need not be a power of ten: rain per day or per second is not.
+        factor = self.growth if abs(power) > 2.3 else 10.0 ** np.round(power)
+        cause = f"about {factor:.3g} times the training values"
         return [] if factor == 1 else [_Reading(cause, self.old, self.new / factor)]
 
     def _temperatures(self) -> list[_Reading]:
-        return [
+        readings = [
             _Reading(f"as {new_unit} is to {old_unit}", old, new, WARMING)
             for old_unit, old in _as_celsius(self.old).items()
             for new_unit, new in _as_celsius(self.new).items()
             if new_unit != old_unit
         ]
+        # °F is so near the other units that a change of climate cannot be allowed for as well.
+        if self.is_temperature and self.outside > 0.5:
+            if "°C" in _as_celsius(self.old):
+                readings.append(_Reading("as °F is to °C", self.old, (self.new - 32) / 1.8))
+            if "°C" in _as_celsius(self.new):
+                readings.append(_Reading("as °C is to °F", (self.old - 32) / 1.8, self.new))
+        return [] if self.is_wide and not self.is_temperature else readings
 
 
 def _as_celsius(quantiles: np.ndarray) -> dict[str, np.ndarray]:
@@ -132,14 +185,31 @@ def _as_celsius(quantiles: np.ndarray) -> dict[str, np.ndarray]:
     return {unit: t for unit, t in readings.items() if t[0] > -70 and t[-1] < 60}
 
 
+def _evident_unit(quantiles: np.ndarray, layers: list[np.ndarray], whole: bool) -> str | None:
+    """A temperature's unit, if it and the other temperature ``layers`` leave little doubt."""
+    possible = _as_celsius(quantiles)
+    if all("°C" in _as_celsius(layer) for layer in layers):
+        # Temperatures are multiplied by ten in order to store them as whole numbers.
+        return None if whole else "°C"
+    # Kelvin has the values that the tropics have in °C × 10.
+    return "°C × 10 or kelvin" if "°C × 10" in possible else next(iter(possible), None)
+
+
 def _check_categories(name: Hashable, trained: Categorical, values: np.ndarray) -> None:
     new = trained.codes(values) < 0
+    if not new.any():
+        return
+    found = list_names(pd.unique(values[new]), 6)
     if len(values) >= 30 and new.mean() > 0.8:
         raise ValueError(
             f"Covariate {name!r} seems to be coded differently than at training: expected "
-            f"{list_names(trained.categories, 6)}, found mostly "
-            f"{list_names(pd.unique(values[new]), 6)}. {REMEDY}"
+            f"{list_names(trained.categories, 6)}, found mostly {found}. {REMEDY}"
         )
+    warnings.warn(
+        f"Covariate {name!r} has categories never seen in training ({found}) at about "
+        f"{100 * new.mean():.3g}% of sites. Predictions there rest on the other covariates.",
+        stacklevel=2,
+    )
 
 
 def _span(quantiles: np.ndarray) -> str:

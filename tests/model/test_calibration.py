@@ -44,6 +44,38 @@ def test_a_cube_with_surveys_or_columns_in_any_order_give_the_same(study, model)
         np.testing.assert_allclose(again.predict_proba(study.X), expected, atol=1e-5)
 
 
+def test_species_are_matched_by_name_when_only_they_have_names(study, quick):
+    Y = pd.DataFrame(study.sites.counts.toarray(), columns=study.sites.species)
+    X, backwards = study.X.to_numpy(float), study.observed.iloc[:, ::-1]
+    model = quick().fit(study.sites.covariates.to_numpy(float), Y)
+    probability = model.calibrate(X, backwards).predict_proba(X)
+    np.testing.assert_allclose(probability.mean(0), study.observed.mean(), atol=0.02)
+
+    named = pd.DataFrame(model.predict(X), columns=Y.columns).iloc[:, ::-1]
+    calibration = sdm.Calibration().fit(model.predict(X), study.observed)
+    np.testing.assert_allclose(calibration.transform(named).mean(), backwards.mean(), atol=0.02)
+    assert list(calibration.get_feature_names_out()) == list(Y)
+
+
+def test_one_species_surveys_may_be_flat(study, quick):
+    seen = study.observed["sp01"]
+    model = quick().fit(study.X, seen)
+    for observed in seen, seen.rename("present"), seen.to_numpy():
+        probability = model.calibrate(richness=0.9).calibrate(study.X, observed)
+        assert probability.predict_proba(study.X)["sp01"].mean() == pytest.approx(
+            seen.mean(), abs=0.01
+        )
+
+
+def test_a_dataset_a_single_map_and_declared_nodata_can_be_calibrated(study, model):
+    raster = model.predict(study.cube, "logistic").compute()
+    expected = sdm.Calibration(richness=2).fit_transform(raster)
+    for same in raster.to_dataset(), raster.fillna(-1).assign_attrs(_FillValue=-1):
+        np.testing.assert_array_equal(sdm.Calibration(richness=2).fit_transform(same), expected)
+    single = sdm.Calibration(richness=0.2).fit_transform(raster[0])
+    assert float(single.mean()) == pytest.approx(0.2, abs=0.002)
+
+
 def test_unsurveyed_and_unseen_species_get_a_sensible_level(study, model):
     observed = study.observed.drop(columns="sp03").assign(sp04=0)[:100]
     mean = copy.copy(model).calibrate(study.X[:100], observed).predict_proba(study.X).mean()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xarray as xr
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
@@ -73,6 +74,31 @@ def test_counts_may_be_dense_sparse_or_a_frame_and_stay_unchanged(study, quick):
         np.testing.assert_array_equal(quick().fit(X, Y).predict(study.X), expected)
     assert X.equals(before[0])
     assert (counts != before[1]).nnz == 0
+
+
+def test_counts_whose_labels_disagree_with_the_covariates_are_refused(quick):
+    X = pd.DataFrame({"warmth": np.arange(20.0)})
+    Y = pd.DataFrame({"olive": X.warmth > 14, "birch": X.warmth < 8})
+    for rows in (X, Y[::-1]), (X[::-1], Y), (X[1:11], Y[10:]):
+        with pytest.raises(ValueError, match=r"Y.loc\[X.index\]"):
+            quick().fit(*rows)
+    expected = quick().fit(X[5:], Y[5:]).predict(X)
+    labelled = xr.DataArray(Y[5:].T.to_numpy(), {"species": list(Y)}, ("species", "site"))
+    for same in Y[5:].reset_index(drop=True), labelled:
+        pd.testing.assert_frame_equal(
+            quick().fit(X[5:], same).predict(X), expected, check_column_type=False
+        )
+
+
+def test_a_session_in_double_precision_gets_the_same_model(study, quick, tmp_path):
+    expected = quick().fit(study.sites).predict(study.X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        quick().fit(study.sites).save(tmp_path / "model.sdm")
+        assert sdm.load_model(tmp_path / "model.sdm").predict(study.X).equals(expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_scikit_learn_can_clone_pipe_and_tune_it(study, quick):
@@ -150,6 +176,10 @@ X3 = np.arange(6.0).reshape(3, 2)
         (X3, [1, -1, 0], "negative or missing"),
         (X3, [1, 0], "for each of the 3 sites"),
         (X3, ["a", "b", "a"], "numbers of records"),
+        (X3, np.ma.masked_equal([1, 9, 0], 9), "negative or missing"),
+        (np.ma.masked_equal(X3, 4), [1, 0, 0], "missing or infinite"),
+        (np.where(X3 == 4, -9999, X3), [1, 0, 0], "-9999, a code for nodata"),
+        (np.where(X3 == 4, 3.4e38, X3), [1, 0, 0], "missing or infinite"),
         (X3, None, "sample_sites"),
         (X3 * [np.nan, 1], [1, 0, 0], "missing or infinite"),
         (pd.DataFrame({"soil": list("abc")}), [1, 0, 0], "category dtype"),
@@ -177,12 +207,13 @@ def test_a_network_too_large_for_memory_is_refused_before_it_starts(quick):
 
 
 def test_concurrent_fits_do_not_disturb_each_other(study, quick):
-    models = [quick(), quick()]
+    models, state = [quick(), quick(), quick(random_state=1)], torch.get_rng_state()
     threads = [threading.Thread(target=model.fit, args=[study.sites]) for model in models]
     for step in threading.Thread.start, threading.Thread.join:
         for thread in threads:
             step(thread)
     assert models[0].predict(study.X).equals(models[1].predict(study.X))
+    assert torch.equal(state, torch.get_rng_state())
 
 
 def test_arrays_need_no_gdal_dask_zarr_plotting_or_r():

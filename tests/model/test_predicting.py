@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 import sdmkit as sdm
@@ -61,6 +62,56 @@ def test_missing_and_infinite_covariates_give_nan(study, model):
     assert model.predict(X[:1]).isna().all().all()
 
 
+@pytest.mark.parametrize("name", ["temperature", "soil"])
+@pytest.mark.parametrize("code", [-9999, -32768, -3.4e38, 1e20, np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_nodata_code_is_missing_and_not_an_extreme(study, model, name, code, dtype):
+    X = study.X.astype(dtype)
+    X.loc[:99, name] = code
+    predicted = model.predict(X)
+    assert predicted[:100].isna().all().all()
+    np.testing.assert_allclose(predicted[100:], model.predict(study.X)[100:], atol=1e-5)
+
+
+def test_a_depth_within_the_training_range_is_no_nodata_code(quick):
+    X = pd.DataFrame({"depth": np.linspace(-11_000, 0, 50)})
+    model = quick().fit(X, X["depth"] < -9000)
+    assert model.predict(pd.DataFrame({"depth": [-9999.0]})).notna().all().all()
+
+
+def test_bands_are_matched_by_name_and_other_years_go_in_order(quick, tmp_path):
+    values = np.random.default_rng(0).normal(size=(80, 2, 2))
+    coords = {"band": ["red", "nir"], "year": [2000, 2001]}
+    cube = xr.Dataset({"image": (("site", "band", "year"), values)}, coords)
+    Y = values[:, 0, 1] > 0.5
+    quick().fit(cube, Y).save(tmp_path / "model.sdm")
+    model = sdm.load_model(tmp_path / "model.sdm")
+    turned = cube.isel(band=[1, 0], year=[1, 0]).transpose("year", "site", "band")
+    for same in turned, cube.assign_coords(year=[2050, 2051]), cube.drop_vars("band"):
+        np.testing.assert_array_equal(model.predict(same), model.predict(cube))
+        assert model.score(same, Y) == model.score(cube, Y)
+    joint = [quick().fit(cube, Y, surveys=(X, Y)).predict_proba(cube) for X in (cube, turned)]
+    np.testing.assert_array_equal(*joint)
+    with pytest.raises(ValueError, match="Missing labels along 'band': 'nir'"):
+        model.predict(cube.assign_coords(band=["red", "blue"]))
+
+
+def test_a_renamed_layer_replaces_the_one_of_its_new_name(study, model):
+    for data in study.X, study.cube:
+        warmer = data["temperature"] + 2
+        predicted = model.predict(data.assign(future=warmer), rename={"future": "temperature"})
+        np.testing.assert_array_equal(predicted, model.predict(data.assign(temperature=warmer)))
+
+
+def test_habitat_codes_that_read_as_one_number_stay_apart(quick):
+    X = pd.DataFrame({"habitat": pd.Categorical(["5.1", "5.10", "5.2"] * 20)})
+    model = quick(steps=150).fit(X, X["habitat"] == "5.10")
+    predicted = model.predict(X[:3]).iloc[:, 0]
+    assert predicted[1] > 2 * predicted[0]
+    stored = pd.DataFrame({"habitat": np.float32([5.1, 5.2])})
+    np.testing.assert_allclose(model.predict(stored).iloc[:, 0], predicted[[0, 2]], atol=1e-6)
+
+
 def test_covariates_are_matched_by_name(study, model):
     renamed = study.X.rename(columns={"temperature": "bio1"})
     with pytest.raises(ValueError, match="Missing covariates: 'temperature'"):
@@ -81,7 +132,8 @@ def test_categories_agree_in_any_spelling_and_a_new_one_is_neutral(study, quick)
     assert model.predict(as_text).equals(model.predict(X))
     shares = study.sites.covariates["soil"].value_counts(normalize=True)
     average = sum(share * model.predict(X.assign(soil=s), "link") for s, share in shares.items())
-    np.testing.assert_allclose(model.predict(X.assign(soil=99), "link"), average, atol=1e-4)
+    with pytest.warns(UserWarning, match=r"'soil' has categories never seen in training \(99\)"):
+        np.testing.assert_allclose(model.predict(X.assign(soil=99), "link"), average, atol=1e-4)
     with pytest.raises(ValueError, match="'soil' seems to be coded differently"):
         model.predict(study.X.assign(soil=99))
 

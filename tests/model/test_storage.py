@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,27 @@ def test_a_loaded_model_is_the_saved_one(study, model, tmp_path):
         assert ours.attrs == theirs.attrs
     assert loaded.get_params() == {**model.get_params(), "progress": True}
     assert (loaded.recipe_, loaded.calibration_) == (model.recipe_, "surveys")
+    assert loaded.fitted_on_["background"] == study.sites.background
     assert loaded.history_.equals(model.history_)
     again = [each.calibrate(richness=2).predict_proba(study.X) for each in (model, loaded)]
     assert again[0].equals(again[1])
+
+
+def test_a_file_of_format_1_keeps_giving_its_predictions():
+    """Never write these two files anew: they stand for the models that users have saved."""
+    files = Path(__file__).parent / "files"
+    model = sdm.load_model(files / "format-1.sdm")
+    stored = pd.read_csv(files / "format-1.csv")
+    assert (model.calibration_, model.schema_.categorical) == ("surveys", ["soil"])
+    for output, predicted in {
+        "cloglog": model.predict(stored),
+        "raw": model.predict(stored, "raw"),
+        "probability": model.predict_proba(stored),
+        "spread": model.predict_spread(stored),
+        "richness": model.calibrate(richness=0.5).predict_proba(stored),
+    }.items():
+        expected = stored[[f"{name} {output}" for name in predicted]]
+        np.testing.assert_allclose(predicted, expected, rtol=1e-3, atol=1e-6)
 
 
 def test_names_survive_as_they_are(quick, tmp_path):

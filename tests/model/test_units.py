@@ -51,6 +51,57 @@ def test_other_climates_places_and_crops_go_through(name, unit):
             check(trained, new.assign(rain=new["rain"] / 3))
 
 
+#: West, east, south and north.
+REGIONS = {
+    "Alps": (5, 16, 44, 49),
+    "Amazon": (-72, -52, -10, 2),
+    "Australia": (115, 152, -38, -14),
+    "Sahara": (-10, 30, 18, 29),
+    "Scandinavia": (6, 30, 60, 70),
+    "Siberia": (95, 140, 58, 72),
+    "world": (-180, 180, -90, 90),
+}
+
+
+@pytest.fixture(scope="module")
+def real(data_dir):
+    cube = sdm.catalog.load("past-climate").cube[["BIO1", "BIO10", "BIO12"]]
+    cells = cube.to_dataframe().dropna().reset_index()
+
+    def layers(region, convert=UNITS["°C"], time=0):
+        west, east, south, north = REGIONS[region]
+        inside = cells.x.between(west, east) & cells.y.between(south, north) & (cells.time == time)
+        table = cells.loc[inside, list(cube)]
+        return table.assign(BIO1=convert(table["BIO1"]), BIO10=convert(table["BIO10"]))
+
+    return layers
+
+
+@pytest.mark.parametrize("home", REGIONS)
+def test_a_real_climate_far_away_or_in_the_ice_age_goes_through(real, home):
+    for convert in UNITS.values():
+        for elsewhere in REGIONS:
+            check(real(home, convert), real(elsewhere, convert))
+        check(real(home, convert), real(home, convert, time=-20_000))
+
+
+@pytest.mark.parametrize("home", REGIONS)
+def test_other_units_than_celsius_are_stopped_far_away_too(real, home):
+    for unit in "°C × 10", "kelvin", "kelvin × 10":
+        for elsewhere in REGIONS:
+            with pytest.raises(ValueError, match=r"'BIO10?' seems to be in other units"):
+                check(real(home), real(elsewhere, UNITS[unit]))
+
+
+@pytest.mark.parametrize("home", ["Alps", "Australia", "Siberia", "world"])
+def test_fahrenheit_and_rain_per_second_are_stopped(real, home):
+    trained = real(home)
+    with pytest.raises(ValueError, match=r"'BIO10?' seems to be in other units"):
+        check(trained, real(home, lambda t: 1.8 * t + 32))
+    with pytest.raises(ValueError, match="'BIO12' seems to be in other units"):
+        check(trained, trained.assign(BIO12=trained["BIO12"] / 365 / 86_400))
+
+
 def test_a_raster_in_other_units_stops_the_write(study, model, tmp_path):
     tenths = study.cube.assign(temperature=study.cube["temperature"] * 10).chunk(y=30)
     with pytest.raises(ValueError, match="other units"):
