@@ -25,6 +25,8 @@ from sdmkit.data.lifting import (
 from sdmkit.data.pairing import Pair, pair_species
 
 PRESENCE = {"scale": "presence"}
+#: Its threshold belongs to one map, so whatever compares two maps has to know.
+MACRO_PRESENCE = {**PRESENCE, "average": "macro"}
 
 
 class Binarizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

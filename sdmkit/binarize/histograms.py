@@ -82,7 +82,10 @@ def _scan(maps: da.Array, windows: np.ndarray) -> np.ndarray:
         concatenate=True,
         meta=np.empty((0,) * (maps.ndim + 2)),
     )
-    return parts.sum(axis=tuple(cells), split_every=4).compute()
+    # In pairs, as with thousands of species each partial sum is as large as a block.
+    for axis in reversed(cells):
+        parts = parts.sum(axis=axis, split_every=2)
+    return parts.compute()
 
 
 def _scan_block(block: np.ndarray, windows: np.ndarray) -> np.ndarray:

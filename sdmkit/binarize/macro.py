@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from sdmkit.binarize import histograms
-from sdmkit.binarize.base import PRESENCE
+from sdmkit.binarize.base import MACRO_PRESENCE
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score
 from sdmkit.data.lifting_xarray import as_species_array
@@ -34,7 +34,7 @@ def presence(predicted: Any, score: Score, ranking: Ranking) -> xr.DataArray:
             histograms.reaches, maps, odds, dask="parallelized", output_dtypes=[np.float32]
         )
     result = maps.copy(data=result.transpose(*maps.dims).data, deep=False).drop_encoding()
-    return result.rename("presence").assign_attrs(PRESENCE)
+    return result.rename("presence").assign_attrs(MACRO_PRESENCE)
 
 
 def details(predicted: Any, score: Score, ranking: Ranking, names: tuple[str, str]) -> xr.Dataset:

@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.binarize import expectation, recursion
-from sdmkit.binarize.base import Binarizer, count_threads, map_presence, require_probabilities
+from sdmkit.binarize.base import (
+    MACRO_PRESENCE,
+    Binarizer,
+    count_threads,
+    map_presence,
+    require_probabilities,
+)
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
 from sdmkit.data.lifting import as_matrix, is_xarray, map_species, species_of
@@ -67,7 +73,7 @@ class MaxExp(Binarizer):
             from sdmkit.binarize import macro
 
             return macro.presence(predicted, score, ranking)
-        return map_presence(lambda values: ranking.presence(values.T).T, predicted)
+        return map_species(lambda p: ranking.presence(p.T).T, predicted, attrs=MACRO_PRESENCE)
 
     def details(self, predicted: Any) -> Any:
         """The number chosen, ``k``, and its ``expected_score``.

@@ -41,8 +41,13 @@ class FixedThreshold(Binarizer):
         threshold = self.threshold
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise ValueError(f"Expected the threshold to be a number, found {threshold!r}.")
+        scale = scale_in(predicted)
+        if scale in ("probability", "cloglog", "logistic", "raw") and not 0 <= threshold <= 1:
+            raise ValueError(
+                f"Expected a threshold between 0 and 1 on the {scale!r} scale, found {threshold!r}."
+            )
         # A fraction held against percentages would call nearly everything present.
-        bounded = 0 < threshold < 1 and scale_in(predicted) in (None, "probability")
+        bounded = 0 < threshold < 1 and scale in (None, "probability")
 
         def block(values: np.ndarray) -> np.ndarray:
             if bounded:

@@ -120,6 +120,12 @@ def test_values_outside_the_unit_range_are_refused(binarizer, value):
         binarizer.transform([[0.5, 0.5, 0.5], [np.nan, value, 0.2]])
 
 
+def test_a_percentage_is_no_threshold_for_probabilities(world):
+    with pytest.raises(ValueError, match="threshold between 0 and 1"):
+        sdm.FixedThreshold(50).transform(world[0])
+    assert sdm.FixedThreshold(50).transform([[49, 51]]).tolist() == [[0, 1]]
+
+
 @pytest.mark.parametrize("binarizer", FREE, ids=repr)
 def test_a_masked_value_stays_missing(binarizer):
     masked = np.ma.masked_equal([[0.9, 0.8, 0.1], [0.0, 0.0, 0.0]], 0)
@@ -160,9 +166,13 @@ def test_pairing_explains_what_does_not_match():
     np.testing.assert_array_equal(pair.observed, [[0, np.nan], [1, np.nan]])
 
 
-def test_arrays_need_no_heavy_library():
+def test_a_later_run_on_arrays_compiles_nothing_and_needs_no_heavy_library():
+    sdm.MaxExp().transform([[0.5, 0.2]])
     code = (
-        "import sys, sdmkit; sdmkit.MaxExp().transform([[0.5, 0.2]]);"
+        "import sys, sdmkit, numba.core.event as event;"
+        "event.register('numba:compile', compiled := event.RecordingListener());"
+        "sdmkit.MaxExp().transform([[0.5, 0.2]]);"
+        "assert not compiled.buffer;"
         "sdmkit.GlobalThreshold().fit([[0.5]], [[1]]);"
         "print(sorted({'dask', 'xarray', 'rasterio', 'zarr', 'torch'} & set(sys.modules)))"
     )

@@ -37,6 +37,7 @@ def test_a_species_over_its_known_sites_is_like_a_site_over_species(score):
     binarizer = MaxExp(score, average="macro")
     presence, details = binarizer.transform(frame), binarizer.details(frame)
     assert presence.isna().equals(frame.isna())
+    assert presence.attrs == {"scale": "presence", "average": "macro"}
     for name in frame:
         row = frame[name].dropna().to_numpy()[None]
         np.testing.assert_array_equal(presence[name].dropna(), MaxExp(score).transform(row)[0])
@@ -47,7 +48,7 @@ def test_a_small_raster_stays_lazy_and_each_time_is_its_own_map(maps):
     binarizer = MaxExp(average="macro")
     with dask.config.set(scheduler=refuse):
         lazy = binarizer.transform(maps.chunk(species=4, y=30, x=45))
-    assert lazy.attrs["scale"] == "presence"
+    assert lazy.attrs == {"scale": "presence", "average": "macro"}
     assert lazy.dims == maps.dims
     table = maps[:, 1].to_numpy().reshape(len(maps), -1).T
     np.testing.assert_array_equal(
