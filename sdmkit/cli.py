@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,11 +10,23 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import sdmkit as sdm
 
 SCALES = ["cloglog", "logistic", "raw", "link"]
 NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
+#: A remedy as the Python API words it, and as it is typed here.
+REMEDIES = {
+    "check_units=False": "--no-check-units",
+    "overwrite=True": "--overwrite",
+    "per_species=True": "--per-species",
+    "x= and y=": "--x-column and --y-column",
+    "like=": "--like",
+    "n_background=": "--n-background",
+    "years=": "--years",
+    "max_uncertainty=": "--max-uncertainty",
+}
 
 
 class _OneLineErrors(click.Group):
@@ -25,11 +38,16 @@ class _OneLineErrors(click.Group):
             except (ValueError, OSError, MemoryError) as error:
                 if context.params["traceback"]:
                     raise
-                raise click.ClickException(" ".join(str(error).split())) from None
+                raise click.ClickException(_one_line(error)) from None
+
+
+def _one_line(message: Any) -> str:
+    remedies = rf"(?<= )({'|'.join(REMEDIES)})(?=[ .,]|$)"
+    return re.sub(remedies, lambda found: REMEDIES[found[0]], " ".join(str(message).split()))
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(f"Warning: {_one_line(message)}", err=True)
 
 
 @click.group(cls=_OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -79,9 +97,9 @@ def _open_cube(given: dict[str, Any], categorical: list[Any]) -> Any:
 @click.option("--bias", metavar="RASTER", help="Draw the background by this sampling effort.")
 @click.option("--n-background", type=int, help="The number of background cells to draw.")
 @click.option("--species-column", metavar="NAME", help="Where it is not recognised.")
-@click.option("--x-column", metavar="NAME", help="Where it is not recognised.")
-@click.option("--y-column", metavar="NAME", help="Where it is not recognised.")
-@click.option("--crs", help="The CRS of the records, such as EPSG:4326.")
+@click.option("--x-column", metavar="NAME", help="Likewise, in every table of points.")
+@click.option("--y-column", metavar="NAME", help="Likewise, in every table of points.")
+@click.option("--crs", help="The CRS of the points, such as EPSG:4326.")
 @click.option("--years", nargs=2, type=int, metavar="FIRST LAST", help="Keep these years only.")
 @click.option("--max-uncertainty", type=float, metavar="METRES", help="Drop vaguer records.")
 @click.option("--surveys", metavar="FILE", help="Presence-absence surveys to join the fit.")
@@ -99,25 +117,31 @@ def fit(out: Path, **given: Any) -> None:
     Example:
       sdmkit fit gbif.zip climate/ soil.tif -c soil -o model.sdm
     """
+    from sdmkit.model import curves, storage, tensorfile
+
+    # What would fail after the training is checked before it.
     if out.exists() and not given["overwrite"]:
         raise FileExistsError(f"{out} exists. Pass --overwrite to replace it.")
+    tensorfile.require_replaceable(out, storage.KIND)
+    if given["checkpoint"] and given["checkpoint"].resolve() == out.resolve():
+        raise click.UsageError("Give --checkpoint and --out different files.")
     cube = _open_cube(given, list(given["categorical"]))
     records = sdm.read_occurrences(
         given["records"],
         species=given["species_column"],
-        x=given["x_column"],
-        y=given["y_column"],
-        crs=given["crs"],
         years=given["years"],
         max_uncertainty=given["max_uncertainty"],
+        **_coordinates(given),
     )
-    surveys = given["surveys"] and sdm.read_surveys(given["surveys"], crs=given["crs"])
+    surveys = given["surveys"] and sdm.read_surveys(given["surveys"], **_coordinates(given))
     settings = {"random_state": given["seed"], "progress": not given["quiet"]}
     sites = sdm.sample_sites(
         records, cube, background=_background(given), n_background=given["n_background"], **settings
     )
     if not given["quiet"]:
         click.echo(sites)
+    if given["richness"] is not None:
+        curves.require_richness(given["richness"], len(sites.species))
     estimator = sdm.DeepMaxent.paper if given["paper"] else sdm.DeepMaxent
     model = estimator(device=given["device"], memory=given["memory"], **settings)
     anchors = () if surveys is None else (cube, surveys)
@@ -127,6 +151,10 @@ def fit(out: Path, **given: Any) -> None:
     model.save(out)
     if not given["quiet"]:
         click.echo(f"Wrote {out}")
+
+
+def _coordinates(given: dict[str, Any]) -> dict[str, Any]:
+    return {"x": given["x_column"], "y": given["y_column"], "crs": given["crs"]}
 
 
 def _background(given: dict[str, Any]) -> Any:
@@ -140,16 +168,19 @@ def _background(given: dict[str, Any]) -> Any:
     if not Path(background).exists():
         kinds = ", ".join(NAMED_BACKGROUNDS)
         raise ValueError(f"Expected --background to be {kinds} or a file; found {background!r}.")
-    return sdm.read_occurrences(background, crs=given["crs"])
+    # Only the places count, and a file of background often marks its rows as absences.
+    return sdm.read_occurrences(
+        background, name="background", presence=False, **_coordinates(given)
+    )
 
 
 @main.command()
 @click.argument("model_file", metavar="MODEL")
-@click.option("-o", "--out", type=Path, required=True, help="Ends in .tif, .zarr or .nc.")
+@click.option("-o", "--out", type=Path, required=True, help="A .tif, .zarr, .nc or .csv.")
 @click.option(
     "--output",
     type=click.Choice([*SCALES, "probability", "presence", "richness", "spread"]),
-    help="What to map.  [default: cloglog, or presence with --binarize]",
+    help="What to map.  [default: cloglog, or presence with a binarizer]",
 )
 @click.option(
     "--binarize",
@@ -157,6 +188,14 @@ def _background(given: dict[str, Any]) -> Any:
     help="How presence and richness follow from probability.  [default: maxexp]",
 )
 @click.option("--score", default="f1", show_default=True, help="For MaxExp: f2, jaccard, tss...")
+@click.option(
+    "--average",
+    type=click.Choice(["samples", "macro"]),
+    default="samples",
+    show_default=True,
+    help="For MaxExp: the best assemblage in each cell, or each species' best range on this map "
+    "alone, which cannot be compared with another period's.",
+)
 @click.option("--threshold", default=0.5, show_default=True, help="For --binarize threshold.")
 @click.option("-s", "--species", multiple=True, metavar="NAME", help="Repeat for each to map.")
 @click.option("--rename", multiple=True, nargs=2, metavar="LAYER NAME", help="To a model's name.")
@@ -175,6 +214,7 @@ def predict(model_file: str, out: Path, **given: Any) -> None:
       sdmkit predict model.sdm climate/ soil.tif -o suitability.tif
       sdmkit predict model.sdm future/ soil.tif --binarize maxexp -o ranges.zarr
     """
+    _settle_output(given)
     model = sdm.load_model(model_file, device=given["device"])
     layer_of = {name: layer for layer, name in given["rename"]}
     with ExitStack() as stack:
@@ -194,11 +234,22 @@ def predict(model_file: str, out: Path, **given: Any) -> None:
         click.echo(f"Wrote {out}")
 
 
-def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
-    output = given["output"] or ("presence" if given["binarize"] else "cloglog")
+def _settle_output(given: dict[str, Any]) -> None:
+    """A binarizer's own option implies that binarizer, so that no option is silently ignored."""
+    source = click.get_current_context().get_parameter_source
+    owners = {"score": "maxexp", "average": "maxexp", "threshold": "threshold"}
+    for option, owner in owners.items():
+        if source(option) is not ParameterSource.DEFAULT:
+            given["binarize"] = given["binarize"] or owner
+            if given["binarize"] != owner:
+                raise click.UsageError(f"--{option} is for {owner}, not {given['binarize']}.")
+    output = given["output"] = given["output"] or ("presence" if given["binarize"] else "cloglog")
     if given["binarize"] and output not in ("presence", "richness"):
-        raise click.UsageError(f"--binarize gives presence or richness, not {output}.")
-    species = list(given["species"]) or None
+        raise click.UsageError(f"A binarizer gives presence or richness, not {output}.")
+
+
+def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
+    output, species = given["output"], list(given["species"]) or None
     options = {name: given[name] for name in ("clamp", "check_units", "memory")}
     options["rename"] = dict(given["rename"])
     if output in SCALES:
@@ -210,6 +261,8 @@ def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
         return probability
     if given["binarize"] == "threshold":
         presence = sdm.FixedThreshold(given["threshold"]).transform(probability)
+    elif given["average"] == "macro":
+        presence = sdm.MaxExp(given["score"], average="macro").transform(probability)
     else:
         # An assemblage is chosen among all species, so a species' map never depends on --species.
         binarizer = sdm.SSE() if given["binarize"] == "sse" else sdm.MaxExp(given["score"])

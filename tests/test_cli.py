@@ -44,12 +44,15 @@ def test_the_commands_give_what_the_api_gives(folder, cube):
     model = sdm.DeepMaxent(random_state=0, progress=False).fit(sites)
     probability = model.predict_proba(cube)
     ranges = sdm.MaxExp("tss").transform(probability)
+    by_species = sdm.MaxExp(average="macro").transform(probability)
     for options, expected in {
         "-o a.tif": model.predict(cube),
         "-o b.nc --output probability -s sp02 --memory 50MB": probability.sel(species=["sp02"]),
         "-o c.zarr --binarize maxexp --score tss -s sp03": ranges.sel(species=["sp03"]),
         "-o d.tif --output richness --binarize sse": sdm.richness(sdm.SSE().transform(probability)),
         "-o e --per-species --output spread": model.predict_spread(cube),
+        "-o h.tif --threshold 0.3": sdm.FixedThreshold(0.3).transform(probability),
+        "-o i.tif --average macro -s sp02": by_species.sel(species=["sp02"]),
     }.items():
         run(folder, f"predict model.sdm layers {options}")
         written = sdm.open_result(folder / options.split()[1])
@@ -71,6 +74,44 @@ def test_layers_can_be_renamed(folder, cube):
     np.testing.assert_allclose(sdm.open_result(folder / "f.tif"), expected, atol=1e-6)
 
 
+def test_named_columns_serve_every_table_and_background_may_be_marked_absent(folder):
+    dutch = {"x": "oost", "y": "noord"}
+    records, surveys = (
+        pd.read_csv(folder / f"{name}.csv", index_col=0).rename(columns=dutch)
+        for name in ("records", "surveys")
+    )
+    records[records["species"] == "sp01"].to_csv(folder / "one.csv", index=False)
+    surveys[["oost", "noord"]].assign(presence=surveys["sp01"]).to_csv(folder / "plots.csv")
+    surveys[["oost", "noord"]].assign(presence=0).to_csv(folder / "points.csv")
+    line = "fit one.csv layers -o one.sdm --surveys plots.csv --background points.csv"
+    assert "--x-column and --y-column" in run(folder, line, exit_code=1).stderr
+    run(folder, f"{line} --x-column oost --y-column noord")
+    model = sdm.load_model(folder / "one.sdm")
+    assert (list(model.species_), model.calibration_) == (["sp01"], "surveys")
+
+
+def test_other_units_stop_the_run_and_the_remedy_works(folder, cube):
+    sdm.write(cube.assign(temperature=cube["temperature"] + 273.15), folder / "kelvin.zarr")
+    line = "predict model.sdm kelvin.zarr -o kelvin.tif"
+    assert "pass --no-check-units" in run(folder, line, exit_code=1).stderr
+    assert not (folder / "kelvin.tif").exists()
+    run(folder, f"{line} --no-check-units")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict model.sdm layers -o new.tif --binarize sse --threshold 0.3",
+        "predict model.sdm layers -o new.tif --score tss --threshold 0.3",
+        "predict model.sdm layers -o new.tif --score tss --output probability",
+        "fit records.csv layers -o new.sdm --checkpoint new.sdm",
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(folder, line):
+    run(folder, line, exit_code=2)
+    assert not list(folder.glob("new*"))
+
+
 def test_predict_runs_on_a_cluster(folder, cube):
     from distributed import LocalCluster
 
@@ -87,6 +128,8 @@ def test_predict_runs_on_a_cluster(folder, cube):
     [
         ("fit nothing.csv layers -o new.sdm", "nothing.csv"),
         ("fit records.csv layers -o model.sdm", "--overwrite"),
+        ("fit records.csv layers -o surveys.csv --overwrite --checkpoint new", "not an sdmkit"),
+        ("fit records.csv layers -o new.sdm --richness 9 --checkpoint new", "the 4 species"),
         ("fit records.csv layers -o new.sdm -c clay", "clay"),
         ("fit records.csv layers -o new.sdm --background everywhere", "target-group"),
         ("predict records.csv layers -o new.tif", "not a whole sdmkit model"),
