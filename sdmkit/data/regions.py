@@ -70,7 +70,11 @@ def _outline(region: Any, grid: Grid) -> shapely.Geometry:
     if isinstance(region, str | os.PathLike):
         if not Path(region).expanduser().exists():
             raise FileNotFoundError(f"Expected a file of polygons at {region}, found nothing.")
-        region = gpd.read_file(region)
+        path, region = region, gpd.read_file(Path(region).expanduser())
+        if not isinstance(region, gpd.GeoDataFrame):
+            raise ValueError(
+                f"Expected polygons in {path}, found a plain table. Use a GeoPackage or shapefile."
+            )
     if isinstance(region, tuple | list | np.ndarray) and np.shape(region) == (4,):
         west, south, east, north = region
         if south > north or (west > east and not grid.in_degrees):

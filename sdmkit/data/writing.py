@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -104,6 +105,8 @@ def write(
             spaces.append(stack.enter_context(claim))
         with _explaining_a_full_disk(paths):
             _compute(outputs, spaces, progress)
+        for output, space in zip(outputs, spaces, strict=True):
+            output.warn_if_empty(space)
         with _explaining_a_full_disk(paths, RasterioIOError, CPLE_BaseError, RuntimeError):
             _assemble(outputs, spaces, compression, progress)
         for space in spaces:
@@ -166,6 +169,15 @@ class _Output:
             name: ChunkFiles.for_array(array, space.chunks / str(i), together)
             for i, (name, array) in enumerate(self.arrays.items())
         }
+
+    def warn_if_empty(self, space: Workspace) -> None:
+        maps = {name: one for name, one in self.files(space).items() if is_grid(self.data[name])}
+        if empty := [name for name, one in maps.items() if one.is_empty()]:
+            warnings.warn(
+                f"Every cell of {list_names(empty)} in {self.path} is missing. A covariate may be "
+                "empty, or the covariates may have no valid cell in common.",
+                stacklevel=3,
+            )
 
     def assemble(self, space: Workspace, compression: str, bar: tqdm) -> None:
         data = self.data

@@ -97,6 +97,15 @@ class ChunkFiles:
             if any(_file_name(part) not in done for part in self._chunks_of(index))
         ]
 
+    def is_empty(self) -> bool:
+        """Whether every value is nodata. The largest chunk nearly always settles it."""
+        buffer = np.empty(math.prod(self.chunk), self.dtype)
+        for file in sorted(self.folder.iterdir(), key=lambda file: -file.stat().st_size):
+            self.codec.decode(file.read_bytes(), buffer)
+            if not (buffer == MISSING_BYTE if self.dtype == np.uint8 else np.isnan(buffer)).all():
+                return False
+        return True
+
     def _chunks_of(self, index: Index) -> list[Index]:
         if self.block == self.chunk:
             return [index]

@@ -250,3 +250,10 @@ def test_writing_leaves_gdals_settings_alone(tmp_path, ranges):
     before = rasterio.env.get_gdal_config("GDAL_CACHEMAX")
     sdm.write(ranges, tmp_path / "maps", per_species=True)
     assert rasterio.env.get_gdal_config("GDAL_CACHEMAX") == before
+
+
+def test_an_empty_map_is_pointed_out(tmp_path, ranges, recwarn):
+    sdm.write(ranges.where(ranges.x == ranges.x[40]) * 0, tmp_path / "absent.zarr")
+    assert not [warning for warning in recwarn if "missing" in str(warning.message)]
+    with pytest.warns(UserWarning, match=r"Every cell of 'presence' in .*r\.zarr is missing"):
+        sdm.write(ranges.where(False), tmp_path / "r.zarr")

@@ -191,3 +191,9 @@ def test_categories_known_from_like_or_from_terras_levels_are_not_averaged(raste
 def test_regions_that_would_give_a_wrong_or_empty_cube(raster, ramp, region, message):
     with pytest.raises(ValueError, match=message):
         sdm.open_covariates(raster("a.tif", ramp(9, 9)), region=region)
+
+
+def test_a_table_is_no_region(raster, ramp, tmp_path):
+    (tmp_path / "points.csv").write_text("x,y\n11,45\n")
+    with pytest.raises(ValueError, match=r"polygons in .*points\.csv"):
+        sdm.open_covariates(raster("a.tif", ramp(9, 9)), region=tmp_path / "points.csv")
