@@ -11,15 +11,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import psutil
 import rasterio
+from measuring import measure
 from rasterio.transform import Affine
 
 from sdmkit import extract, open_covariates, sample_sites
@@ -81,18 +80,8 @@ def sampling(folder, n_records, n_species):
         {"species": pd.Categorical.from_codes(codes, names)},
         geometry=gpd.points_from_xy(*random_points(n_records).T),
     )
-    process, done, resident = psutil.Process(), threading.Event(), []
-
-    def watch():
-        while not done.wait(0.01):
-            resident.append(process.memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    sites = sample_sites(records, folder, progress=False)
-    seconds = time.perf_counter() - start
-    done.set()
-    return len(sites), seconds, max(resident)
+    sites, seconds, _, peak = measure(lambda: sample_sites(records, folder, progress=False))
+    return len(sites), seconds, peak
 
 
 def main():

@@ -55,8 +55,7 @@ def require_rows(kept: np.ndarray, dropped: Dropped) -> None:
 
 def warn_of_lost_species(dropped: Dropped, used: Iterable[Hashable], stacklevel: int = 3) -> None:
     """Name the species that have lost all their records."""
-    table = dropped_table(dropped)
-    if dropped and (lost := lost_species(table, used)):
+    if dropped and (lost := lost_species(table := dropped_table(dropped), used)):
         reasons = list_reasons(table[table["species"].isin(lost)])
         warnings.warn(
             f"No record is left of {list_names(lost)} ({reasons}).", stacklevel=stacklevel

@@ -188,7 +188,7 @@ def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | N
     if str(attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i":
         dtype = np.dtype(f"u{dtype.itemsize}")
     extra = dict(list(array.sizes.items())[:-2])
-    grid = grid_of(array, origin)
+    grid, y, x = grid_of(array, origin), array.get_index("y"), array.get_index("x")
     # Variable.data would load an array that xarray has opened lazily without dask.
     held = token or (array.variable._data, file_stamp(array.encoding.get("source", "")))
     return Layer(
@@ -199,7 +199,7 @@ def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | N
         dtype,
         _block(array),
         _coding(array, dtype, stored=token is not None),
-        flipped=(bool(array["y"][0] < array["y"][-1]), bool(array["x"][0] > array["x"][-1])),
+        flipped=(bool(y[0] < y[-1]), bool(x[0] > x[-1])),
         extra=extra,
         coords={k: c.variable for k, c in array.coords.items() if c.dims and {*c.dims} <= {*extra}},
         attrs={key: value for key, value in attrs.items() if key not in STORAGE_ATTRS},
