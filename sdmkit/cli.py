@@ -249,7 +249,9 @@ def _settle_output(given: dict[str, Any]) -> None:
 
 
 def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
-    output, species = given["output"], list(given["species"]) or None
+    # A model fitted in Python may have numbers for names.
+    names = {str(name): name for name in model.species_}
+    output, species = given["output"], [names.get(name, name) for name in given["species"]] or None
     options = {name: given[name] for name in ("clamp", "check_units", "memory")}
     options["rename"] = dict(given["rename"])
     if output in SCALES:

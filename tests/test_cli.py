@@ -67,6 +67,16 @@ def test_surveys_richness_and_a_bias_raster_reach_the_model(folder, cube):
     assert sdm.richness(model.predict_proba(cube)).mean() == pytest.approx(1.5, rel=0.15)
 
 
+def test_a_species_with_a_number_for_a_name_can_be_chosen(folder, cube):
+    sites = sdm.sample_sites(sdm.read_occurrences(folder / "records.csv"), cube)
+    model = sdm.DeepMaxent(steps=5).fit(sites.covariates, sites.counts)
+    model.save(folder / "numbered.sdm")
+    run(folder, "predict numbered.sdm layers -o j.tif -s 2")
+    np.testing.assert_allclose(
+        sdm.open_result(folder / "j.tif"), model.predict(cube)[2:3], atol=1e-6
+    )
+
+
 def test_layers_can_be_renamed(folder, cube):
     sdm.write(cube.rename(soil="bodem"), folder / "dutch.zarr")
     run(folder, "predict model.sdm dutch.zarr --rename bodem soil -o f.tif")

@@ -235,7 +235,7 @@ class SpeciesModel(BaseEstimator):
             predictor,
             self.schema_.arrange(data) if is_xarray(data) else data,
             layout=self.schema_.layout,
-            species=self.species_[chosen],  # type: ignore[arg-type]
+            species=self.species_[chosen],
             attrs=attrs or {},
             check=partial(units.check_units, self.schema_) if check_units else None,
             memory=memory,
@@ -269,7 +269,8 @@ class SpeciesModel(BaseEstimator):
     def _positions(self, species: Species) -> np.ndarray:
         if species is None:
             return np.arange(len(self.species_))
-        names = list(species) if pd.api.types.is_list_like(species) else [species]  # type: ignore[arg-type]
+        given: Any = species
+        names = list(given) if pd.api.types.is_list_like(given) else [given]
         if not names:
             raise ValueError("Expected at least one name in species=, found none.")
         require_names(names, self.species_, "species")

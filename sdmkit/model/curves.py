@@ -110,7 +110,7 @@ def _likelihood(
     first = present * ratio - absent * intensity
     second = present * ratio * (intensity + ratio - 1) + absent * intensity
     cross = (second * centred).sum(1)
-    information = [[(second * centred**2).sum(1), cross], [cross, second.sum(1)]]
+    information = np.array([[(second * centred**2).sum(1), cross], [cross, second.sum(1)]])
     return np.stack([(first * centred).sum(1), first.sum(1)], 1), np.moveaxis(information, -1, 0)
 
 

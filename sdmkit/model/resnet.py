@@ -37,7 +37,7 @@ class CubeResNet(nn.Module):
         self.image = (len(self.cube_inputs) // (rows * columns), rows, columns)
         channels = [64, 64, 64, 128, 128, 256, 256, 512, 512]
         self.backbone = nn.Sequential(
-            nn.LayerNorm(self.image),
+            nn.LayerNorm(list(self.image)),
             _convolution(self.image[0], 64),
             nn.ReLU(),
             *map(_Block, channels[:-1], channels[1:]),

@@ -58,7 +58,7 @@ class Continuous:
             np.clip(out, *bounds, out=out)
         with np.errstate(over="ignore", invalid="ignore"):  # at sites that are not known
             out *= (1 / self.scale).astype(np.float32)[:, None]
-        return known
+        return np.asarray(known)
 
 
 @dataclass
@@ -80,7 +80,7 @@ class Categorical:
         """Where values are neither missing, infinite, nor a nodata code unseen in training."""
         if values.dtype.kind not in "if":
             return pd.notna(values)
-        known = np.isfinite(values) & ~(np.abs(values) >= HUGE)
+        known = np.abs(values) < HUGE
         if (suspect := _is_nodata_code(values)).any():
             known[suspect] = self.codes(values[suspect]) >= 0
         return known

@@ -25,7 +25,7 @@ WARMING, ICE_AGE = 6.0, 10.0
 REMEDY = "Convert the layer, or pass check_units=False if it is right."
 
 _TEMPERATURE = re.compile(
-    r"(?!.*(seas|range|diurn|iso|var|sum|std|sd|cv))"
+    r"(?!.*(seas|range|diurn|iso|var|sum(?!mer)|std|sd|cv))"
     r".*(bio_?0?(1|5|6|8|9|10|11)(?!\d)|temp(erature)?(?![a-z])"
     r"|(?<![a-z])(tas(min|max)?|t_?(min|max|avg|mean)|sst|lst)(?![a-z]))",
     re.IGNORECASE,

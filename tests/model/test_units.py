@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,6 +102,23 @@ def test_fahrenheit_and_rain_per_second_are_stopped(real, home):
         check(trained, real(home, lambda t: 1.8 * t + 32))
     with pytest.raises(ValueError, match="'BIO12' seems to be in other units"):
         check(trained, trained.assign(BIO12=trained["BIO12"] / 365 / 86_400))
+
+
+@pytest.mark.parametrize(
+    ("name", "is_temperature"),
+    [
+        *(
+            (name, True)
+            for name in ("wc2.1_30s_bio_1", "CHELSA_bio10_1981", "summer_temp", "tasmax")
+        ),
+        *((name, False) for name in ("bio12", "temp_seasonality", "temperate_forest")),
+    ],
+)
+def test_a_name_tells_whether_a_wider_range_can_be_real(name, is_temperature):
+    trained = pd.DataFrame({name: np.linspace(20.5, 27.5, 200)})
+    new = pd.DataFrame({name: np.linspace(0.5, 280.5, 200)})
+    with pytest.raises(ValueError, match="other units") if is_temperature else nullcontext():
+        check(trained, new)
 
 
 def test_a_raster_in_other_units_stops_the_write(study, model, tmp_path):
