@@ -43,6 +43,12 @@ def range_change(present: Any, future: Any) -> Any:
             raise ValueError(
                 f"Expected presence as {label}, found {scale!r}. Binarize it first, as with MaxExp."
             )
+    if getattr(future, "attrs", {}).get("average") == "macro":
+        raise ValueError(
+            "Expected the future at the present's thresholds, found MaxExp(average='macro'), which "
+            "picks new ones for each map and so hides a decline. Transform both times with "
+            "SpeciesThreshold('f1').fit(present_probability, present_ranges)."
+        )
     if is_xarray(present) != is_xarray(future):
         raise ValueError("Expected two rasters or two tables, found one of each.")
     return _of_rasters(present, future) if is_xarray(present) else _of_tables(present, future)
@@ -86,7 +92,9 @@ def _combine(now: np.ndarray, then: np.ndarray) -> np.ndarray:
 
 
 def _select(codes: np.ndarray, kind: str) -> np.ndarray:
-    return np.where(np.isnan(codes), codes, codes == _CODES[kind])
+    selected = codes * 0  # NaN stays NaN
+    selected += codes == _CODES[kind]
+    return selected
 
 
 def _same_species(now: pd.Index, then: pd.Index) -> None:

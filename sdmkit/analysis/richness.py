@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.analysis.metrics import is_probability
+from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.data.lifting import as_matrix, is_xarray, map_species, scale_of, species_of
 
 
@@ -128,15 +130,27 @@ def _sum_species(values: np.ndarray) -> np.ndarray:
 
 
 def _sum_cells(values: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """Whether any cell is known, the cells and the km² of (..., y, x), as (..., 1, 1, 3)."""
+    """The known cells, the occupied ones and the km² of (..., y, x), as (..., 1, 1, 3)."""
     _check_range(values)
-    filled = np.fmax(values, 0)  # NaN becomes 0
-    sums = (
-        ~np.isnan(values).all(axis=(-2, -1)),
-        filled.sum(axis=(-2, -1), dtype=np.float64),
-        np.einsum("...yx,yx->...", filled, areas),
-    )
-    return np.stack(sums, axis=-1)[..., None, None, :]
+    # Numba misreads the big-endian numbers of old NetCDF files, and has no half precision.
+    native = np.ascontiguousarray(values, np.promote_types(values.dtype, np.float32))
+    maps = native.reshape(prod(values.shape[:-2]), areas.size)
+    sums = _sum_maps(read_only(maps), read_only(np.ascontiguousarray(areas, np.float64).ravel()))
+    return sums.reshape(*values.shape[:-2], 1, 1, 3)
+
+
+@kernel
+def _sum_maps(maps: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    sums = np.empty((len(maps), 3))
+    for row, values in enumerate(maps):
+        known, cells, km2 = 0, 0.0, 0.0
+        for i, value in enumerate(values):
+            if not np.isnan(value):
+                known += 1
+                cells += value
+                km2 += value * areas[i]
+        sums[row] = float(known), cells, km2
+    return sums
 
 
 def _check_scale(predicted: Any, what: str) -> None:

@@ -69,3 +69,8 @@ def test_suitability_and_undeclared_nodata_are_refused(function, ranges):
             function(ranges.assign_attrs(scale=scale))
     with pytest.raises(ValueError, match="found 0 to 255"):
         function(ranges.fillna(255)).compute()
+
+
+@pytest.mark.parametrize("dtype", [bool, "uint8", "float16", ">f4"])
+def test_sizes_do_not_depend_on_how_the_map_is_stored(ranges, dtype):
+    assert range_sizes(ranges.fillna(0).astype(dtype))["cells"].values.tolist() == [12, 12, 0, 0]

@@ -3,6 +3,7 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from matplotlib.backend_bases import MouseEvent
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
@@ -137,3 +138,13 @@ def test_summaries_escape_names_and_compute_nothing(study, sites, model):
     assert f"width={model.recipe_.width}" in summaries[1].lines["chosen"]
     assert "steps=40" in summaries[1].lines["settings"]
     assert "not computed" in summaries[2].lines["size"]
+
+
+def test_a_notebook_shows_a_models_choices_and_the_records_it_lost(study):
+    sites = sdm.sample_sites(sdm.thin(study.records, distance_km=3), study.cube)
+    model = sdm.DeepMaxent(steps=2, progress=False)
+    assert "steps=2" in DisplayFormatter().format(model)[0]["text/plain"]
+    shown, _ = DisplayFormatter().format(model.fit(sites))
+    for text in (shown["text/plain"], shown["text/html"]):
+        assert f"width={model.recipe_.width}" in text
+        assert f"thinned: {len(study.records) - sites.counts.sum()}" in text
