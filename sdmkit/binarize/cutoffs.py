@@ -55,10 +55,13 @@ def _tiles(values: np.ndarray) -> list[slice]:
 
 
 def _curves(
-    values: np.ndarray, observed: np.ndarray, score: Score
+    values: np.ndarray, observed: np.ndarray, score: Score, stable: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row sorted downwards, and its score when the first 0, 1, ... n are predicted."""
-    order = np.argsort(-values, axis=-1, kind="stable")
+    """Each row sorted downwards, and its score when the first 0, 1, ... n are predicted.
+
+    A ``stable`` sort is slower, and needless if only the ends of runs of equal values are read.
+    """
+    order = np.argsort(-values, axis=-1, stable=stable)
     seen = np.insert(np.take_along_axis(observed, order, -1), 0, np.nan, axis=-1)
     tp, fp = (seen == 1).cumsum(axis=-1), (seen == 0).cumsum(axis=-1)
     return np.take_along_axis(values, order, -1), score(
@@ -76,7 +79,7 @@ def _best_of(falling: np.ndarray, curve: np.ndarray) -> float:
 
 def _maximise(objective: ScoreLike) -> SpeciesRule:
     score = resolve_score(objective)
-    return lambda values, observed: _best_of(*_curves(values, observed, score))
+    return lambda values, observed: _best_of(*_curves(values, observed, score, stable=False))
 
 
 def _omit_percent(percent: int) -> SpeciesRule:
@@ -85,6 +88,15 @@ def _omit_percent(percent: int) -> SpeciesRule:
         return float(presences[len(presences) * percent // 100])
 
     return rule
+
+
+def _match_prevalence(values: np.ndarray, observed: np.ndarray) -> float:
+    n_present = np.count_nonzero(observed)
+    cutoff = np.partition(values, -n_present)[-n_present]
+    # Equal values share one decision, so leaving them all out may come closer.
+    above = values[values > cutoff]
+    surplus = np.count_nonzero(values >= cutoff) - n_present
+    return float(cutoff if surplus <= n_present - len(above) else above.min(initial=np.inf))
 
 
 def _kappa(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.ndarray:
@@ -101,7 +113,7 @@ RULES: dict[str, SpeciesRule] = {
     "kappa": _maximise(_kappa),
     "min_presence": _omit_percent(0),
     "tenth_percentile": _omit_percent(10),
-    "prevalence": _maximise(lambda tp, fp, fn, tn: -np.abs(fp - fn)),
+    "prevalence": _match_prevalence,
 }
 RULES |= {
     "spec_sens": RULES["max_sens_spec"],

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sdmkit.binarize.compiling import kernel, read_only
 
@@ -94,6 +95,19 @@ class Ranking:
         else:
             with ThreadPoolExecutor(self.threads) as pool:
                 list(pool.map(run, starts))
+
+
+def at_or_above(values: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
+    """Float32 presence from a threshold for all columns or for each; NaN where either is NaN."""
+    values = _contiguous(values)
+    # In the values' own precision, so that a float32 0.7 reaches a threshold of 0.7.
+    cutoffs = np.full(values.shape[1], thresholds, values.dtype)
+    presence = np.empty_like(values, np.float32)
+    if values.flags.c_contiguous:
+        _mark_columns(values, 0, cutoffs, presence)
+    else:
+        _mark_rows(values.T, 0, cutoffs, presence.T)
+    return presence
 
 
 def require_unit_range(lowest: float, highest: float) -> None:

@@ -18,7 +18,7 @@ from sdmkit.binarize.base import (
     map_presence,
     scale_in,
 )
-from sdmkit.binarize.ranking import Ranking, require_unit_range
+from sdmkit.binarize.ranking import Ranking, at_or_above, require_unit_range
 from sdmkit.binarize.scores import ScoreLike, require_average, resolve_score
 from sdmkit.data.lifting import list_names, require_names, species_of
 from sdmkit.data.pairing import Pair
@@ -53,7 +53,7 @@ class FixedThreshold(Binarizer):
             if bounded:
                 lowest, highest = (f.reduce(values, None, initial=0) for f in (np.fmin, np.fmax))
                 require_unit_range(lowest, highest)
-            return _at_or_above(values, threshold)
+            return at_or_above(values, threshold)
 
         return map_presence(block, predicted)
 
@@ -278,12 +278,4 @@ def _rank_among_presences(values: np.ndarray, observed: np.ndarray) -> np.ndarra
 
 
 def _apply(thresholds: Any, predicted: Any) -> Any:
-    return map_presence(lambda values: _at_or_above(values, thresholds), predicted)
-
-
-def _at_or_above(values: np.ndarray, thresholds: Any) -> np.ndarray:
-    # In the values' own precision, so that a float32 0.7 reaches a threshold of 0.7.
-    thresholds = np.asarray(thresholds, values.dtype)
-    presence = (values >= thresholds).astype(np.float32)
-    np.copyto(presence, np.nan, where=np.isnan(values) | np.isnan(thresholds))
-    return presence
+    return map_presence(lambda values: at_or_above(values, thresholds), predicted)

@@ -71,7 +71,13 @@ class Predictor:
         if (self.curve.slope != 1).any():
             values *= column(self.curve.slope)
         values = INVERSE_LINKS[self.scale](values.add_(column(self.curve.intercept)))
-        return values if self.member_offsets is None else values.std(0)
+        return values if self.member_offsets is None else _deviation(values)
+
+
+def _deviation(members: Tensor) -> Tensor:
+    # Torch's own std is many times slower across the first dimension.
+    squares = members.sub_(members.mean(0)).square_().sum(0)
+    return squares.div_(len(members) - 1).sqrt_()
 
 
 def _require_memory(n_sites: int, n_species: int, itemsize: int) -> None:
