@@ -7,7 +7,7 @@
 
 sizes <- list(
   small = list(species = 3, records = 50, side = 60, surveys = 300, assemblages = 300),
-  large = list(species = 8, records = 150, side = 400, surveys = 5000, assemblages = 20000)
+  large = list(species = 6, records = 150, side = 300, surveys = 5000, assemblages = 10000)
 )
 size <- sizes[[match.arg(commandArgs(TRUE)[1], names(sizes))]]
 

@@ -45,6 +45,7 @@ class RModel(SpeciesModel):
     classes: str
     regmult: float
     progress: bool
+    failed_: dict[Hashable, str]
     _dtype = np.float64
     #: Our R functions for this model end in it.
     _kind: ClassVar[str]
@@ -118,7 +119,7 @@ class RModel(SpeciesModel):
     ) -> None:
         """``objects`` are R's own, serialised, with ``aliases`` for names unless that is None."""
         self._formulas, self._objects, self._aliases = list(formulas.values()), objects, aliases
-        self.failed_: dict[Hashable, str] = {}
+        self.failed_ = {}
         species = sites.species[sites.species.get_indexer(list(formulas))]
         counts = sites.counts[:, sites.species.get_indexer(species)]
         reference = Reference.draw(counts)
@@ -142,7 +143,7 @@ class RModel(SpeciesModel):
 
     def _positions(self, species: Species) -> np.ndarray:
         if pd.api.types.is_list_like(species):
-            species = list(species)  # type: ignore[arg-type]
+            species = list(species)
         asked = species if isinstance(species, list) else [species]
         if failed := [name for name in asked if name in self.failed_]:
             raise ValueError(f"No model of {failed[0]!r} was fitted ({self.failed_[failed[0]]}).")

@@ -76,7 +76,7 @@ def make_sites(request: Packed) -> tuple[Sites, dict[str, Packed]]:
         **options,
     )
     legends = {name: layer.attrs.get("legend") for name, layer in cube.items()}
-    return sites, {name: pack_legend(legend) for name, legend in legends.items() if legend}
+    return sites, {str(name): pack_legend(legend) for name, legend in legends.items() if legend}
 
 
 def make_folds(cv: Any, request: Packed) -> Any:

@@ -66,7 +66,7 @@ def _to_r(value: Any) -> Any:
         return items
     if isinstance(value, np.ndarray):
         flat = np.ascontiguousarray(value.ravel("F"), np.float64)
-        array = r.FloatSexpVector.from_memoryview(memoryview(flat))
+        array = r.FloatSexpVector.from_memoryview(flat.data)
         array.do_slot_assign("dim", r.IntSexpVector(value.shape))
         return array
     if isinstance(value, bytearray):
