@@ -22,8 +22,8 @@ from plain_loop import PlainLoop
 
 import sdmkit as sdm
 
-#: The defaults were chosen on landscapes 1 to 3.
-SEED = 100
+#: The defaults were chosen on landscapes 1 to 3 and 100 to 104.
+SEED = 200
 
 
 class Flora:
