@@ -143,13 +143,13 @@ class RModel(SpeciesModel):
 
     def _positions(self, species: Species) -> np.ndarray:
         if pd.api.types.is_list_like(species):
-            species = list(species)
+            species = list(species)  # type: ignore[arg-type]
         asked = species if isinstance(species, list) else [species]
         if failed := [name for name in asked if name in self.failed_]:
             raise ValueError(f"No model of {failed[0]!r} was fitted ({self.failed_[failed[0]]}).")
         return super()._positions(species)
 
-    def _predict(self, data: Any, output: str, species: Species, *options: Any) -> Any:  # type: ignore[override]
+    def _predict(self, data: Any, output: str, species: Species, *options: Any) -> Any:
         predicted = super()._predict(data, output, species, *options)
         if self.failed_ and species is None and isinstance(predicted, np.ndarray):
             warnings.warn(
