@@ -12,10 +12,10 @@ from .binarize import TopK as TopK
 from .binarize import compare_binarizers as compare_binarizers
 from .binarize import score_presence as score_presence
 from .data import catalog as catalog
-from .data.areas import cell_areas as cell_areas
 from .data.covariates import open_covariates as open_covariates
 from .data.extraction import extract as extract
 from .data.occurrences import read_occurrences as read_occurrences
+from .data.rasters.areas import cell_areas as cell_areas
 from .data.results import open_result as open_result
 from .data.sampling import sample_sites as sample_sites
 from .data.simulation import simulate as simulate

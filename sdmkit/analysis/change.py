@@ -122,9 +122,9 @@ def _of_tables(present: Any, future: Any) -> pd.DataFrame:
 def _of_rasters(present: Any, future: Any) -> Any:
     import xarray as xr
 
-    from sdmkit.data.areas import has_areas
-    from sdmkit.data.grids import grid_of
     from sdmkit.data.lifting_xarray import as_species_array
+    from sdmkit.data.rasters.areas import has_areas
+    from sdmkit.data.rasters.grids import grid_of
 
     now, then = (as_species_array(result) for result in (present, future))
     now, then = (a if "species" in a.dims else a.expand_dims("species") for a in (now, then))
@@ -149,7 +149,7 @@ def _of_rasters(present: Any, future: Any) -> Any:
 
 def _on_grid_of(now: Any, then: Any) -> Any:
     """``then`` with the coordinates of ``now``, if the two differ by rounding at most."""
-    from sdmkit.data.grids import grid_of
+    from sdmkit.data.rasters.grids import grid_of
 
     if {"y", "x"} <= set(now.dims) & set(then.dims):
         first, second = grid_of(now, "the present"), grid_of(then, "the future")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.locations import require_locations
 from sdmkit.data.sites import Sites
+from sdmkit.data.tables.locations import require_locations
 
 EARTH_RADIUS_KM = 6371.0088
 

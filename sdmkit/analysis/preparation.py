@@ -16,10 +16,10 @@ from scipy.spatial import KDTree
 from sdmkit.analysis.ground import Places, chord, require_km
 from sdmkit.data import account
 from sdmkit.data.covariates import open_covariates
-from sdmkit.data.grids import Grid, as_wkt, grid_of, project
 from sdmkit.data.lifting_graph import single_node
 from sdmkit.data.occurrences import read_occurrences
-from sdmkit.data.points import Points, locate, require_inside
+from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of, project
+from sdmkit.data.rasters.points import Points, locate, require_inside
 
 WGS84 = "EPSG:4326"
 

@@ -105,9 +105,9 @@ def _with_areas(predicted: Any) -> tuple[Any, Any]:
     """``predicted`` with its sites last, and the lazy areas of its cells if it is a grid."""
     import dask.array as da
 
-    from sdmkit.data.areas import cell_areas, has_areas
-    from sdmkit.data.grids import grid_of
-    from sdmkit.data.writing_labels import north_up
+    from sdmkit.data.output.writing_labels import north_up
+    from sdmkit.data.rasters.areas import cell_areas, has_areas
+    from sdmkit.data.rasters.grids import grid_of
 
     others = [dim for dim in predicted.dims if dim != "species"]
     if not {"x", "y"} <= set(others) and ("site" in others or len(others) == 1):

@@ -12,13 +12,13 @@ import pandas as pd
 
 from sdmkit.data import downloads, nceas
 from sdmkit.data.catalog_file import ABOUT, Entry, read_catalog
-from sdmkit.data.cells import tidy_name
-from sdmkit.data.columns import as_list
 from sdmkit.data.lifting import list_names
 from sdmkit.data.occurrences import read_occurrences
 from sdmkit.data.summary import Summary
 from sdmkit.data.surveys import read_surveys
-from sdmkit.data.tables import read_table
+from sdmkit.data.tables.cells import tidy_name
+from sdmkit.data.tables.columns import as_list
+from sdmkit.data.tables.reader import read_table
 
 __all__ = ["Data", "available", "fetch", "groups", "load"]
 

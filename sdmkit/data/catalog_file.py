@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from sdmkit.data.cells import tidy_name
-from sdmkit.data.columns import as_list
 from sdmkit.data.lifting import list_names
-from sdmkit.data.tables import naming
-from sdmkit.data.text_layout import guess_encoding
+from sdmkit.data.tables.cells import tidy_name
+from sdmkit.data.tables.columns import as_list
+from sdmkit.data.tables.reader import naming
+from sdmkit.data.tables.text_layout import guess_encoding
 
 MAX_CATALOG_BYTES = 1 << 20
 ABOUT = ("title", "citation", "license", "crs")

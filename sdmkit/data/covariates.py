@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from sdmkit.data import alignment, regions
-from sdmkit.data.grids import Grid, as_wkt, transformer
-from sdmkit.data.layers import Layer
-from sdmkit.data.layers_gdal import gdal_layers
-from sdmkit.data.layers_xarray import DECODED, array_layers, file_layers
 from sdmkit.data.lifting import list_names, require_names
-from sdmkit.data.sources import Source, find_sources
+from sdmkit.data.rasters import alignment, regions
+from sdmkit.data.rasters.grids import Grid, as_wkt, transformer
+from sdmkit.data.rasters.layers import Layer
+from sdmkit.data.rasters.layers_gdal import gdal_layers
+from sdmkit.data.rasters.layers_xarray import DECODED, array_layers, file_layers
+from sdmkit.data.rasters.sources import Source, find_sources
 
 
 def open_covariates(
@@ -93,7 +93,7 @@ def _layers(source: Any) -> list[Layer]:
     if isinstance(source, xr.Dataset | xr.DataArray):
         return array_layers(source)
     if isinstance(source, pd.DataFrame):
-        from sdmkit.data.layers_table import table_layers
+        from sdmkit.data.rasters.layers_table import table_layers
 
         return table_layers(source)
     if isinstance(source, str | os.PathLike):
@@ -115,7 +115,7 @@ def _layers(source: Any) -> list[Layer]:
 
 def _source_layers(source: Source) -> list[Layer]:
     if source.kind == "table":
-        from sdmkit.data.layers_table import table_layers
+        from sdmkit.data.rasters.layers_table import table_layers
 
         return table_layers(source.local_path())
     return gdal_layers(source) if source.kind == "gdal" else file_layers(source)

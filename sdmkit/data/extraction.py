@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from sdmkit.data.covariates import open_covariates
-from sdmkit.data.grids import grid_of
-from sdmkit.data.points import Points, locate
-from sdmkit.data.scanning import Chunk, Scanner, take
+from sdmkit.data.rasters.grids import grid_of
+from sdmkit.data.rasters.points import Points, locate
+from sdmkit.data.rasters.scanning import Chunk, Scanner, take
 
 #: Fewer points than this may lie outside by chance in a way that looks like a mix-up.
 FEWEST_TO_JUDGE = 5

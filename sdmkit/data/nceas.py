@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.binary_tables import read_r
 from sdmkit.data.catalog_file import Entry
 from sdmkit.data.lifting import list_names
+from sdmkit.data.tables.binary_tables import read_r
 
 
 def list_groups(entry: Entry) -> list[tuple[str, str]]:

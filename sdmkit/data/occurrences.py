@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from sdmkit.data.account import require_rows, sift, warn_of_lost_species
-from sdmkit.data.cells import in_use, to_numbers, to_presence, to_years
-from sdmkit.data.columns import as_list, find_column, is_bookkeeping, name_key, named_column
-from sdmkit.data.labels import find_presence, is_binary, presence_faults, read_species
 from sdmkit.data.lifting import list_names
-from sdmkit.data.locations import require_locations
-from sdmkit.data.tables import naming, read_table
+from sdmkit.data.tables.cells import in_use, to_numbers, to_presence, to_years
+from sdmkit.data.tables.columns import as_list, find_column, is_bookkeeping, name_key, named_column
+from sdmkit.data.tables.labels import find_presence, is_binary, presence_faults, read_species
+from sdmkit.data.tables.locations import require_locations
+from sdmkit.data.tables.reader import naming, read_table
 
 if TYPE_CHECKING:
     import geopandas

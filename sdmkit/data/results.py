@@ -14,12 +14,12 @@ import rasterio
 import rioxarray
 import xarray as xr
 
-from sdmkit.data.grids import grid_of
-from sdmkit.data.layers_xarray import STORAGE_ATTRS
+from sdmkit.data.output.writing_labels import FORMAT_ATTRS, FORMAT_VERSION, join_species, north_up
+from sdmkit.data.output.writing_tiff import bands_checksum
+from sdmkit.data.output.writing_workspace import INDEX, PARTIAL, partial_path, read_index
+from sdmkit.data.rasters.grids import grid_of
+from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.writing import FORMATS
-from sdmkit.data.writing_labels import FORMAT_ATTRS, FORMAT_VERSION, join_species, north_up
-from sdmkit.data.writing_tiff import bands_checksum
-from sdmkit.data.writing_workspace import INDEX, PARTIAL, partial_path, read_index
 
 
 def open_result(path: str | os.PathLike) -> Any:

@@ -18,15 +18,15 @@ from scipy import sparse
 from sdmkit.data import account
 from sdmkit.data.background import RANDOM_BACKGROUND, auto_background
 from sdmkit.data.covariates import open_covariates
-from sdmkit.data.drawing import Cells, scan, with_replacement
 from sdmkit.data.extraction import as_table, read_cells
-from sdmkit.data.grids import Grid, grid_of
 from sdmkit.data.lifting import list_names
 from sdmkit.data.occurrences import already_read, read_occurrences
-from sdmkit.data.points import SWAPPED, Points, locate, misplaced, require_inside
+from sdmkit.data.rasters.drawing import Cells, scan, with_replacement
+from sdmkit.data.rasters.grids import Grid, grid_of
+from sdmkit.data.rasters.points import SWAPPED, Points, locate, misplaced, require_inside
+from sdmkit.data.rasters.sources import Source
 from sdmkit.data.site_store import spool_for
 from sdmkit.data.sites import Sites
-from sdmkit.data.sources import Source
 
 NAMED_BACKGROUNDS = ("auto", "target-group", "random")
 #: Records looked at to explain why so many have no covariates.

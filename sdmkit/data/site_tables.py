@@ -13,18 +13,18 @@ from scipy import sparse
 
 from sdmkit.data.account import Dropped, dropped_table, require_rows, sift, warn_of_lost_species
 from sdmkit.data.background import auto_background
-from sdmkit.data.cells import in_use, share_of_numbers, to_names, to_numbers
-from sdmkit.data.columns import (
+from sdmkit.data.lifting import list_names, require_names
+from sdmkit.data.tables.cells import in_use, share_of_numbers, to_names, to_numbers
+from sdmkit.data.tables.columns import (
     as_list,
     coordinate_lookalikes,
     find_column,
     is_bookkeeping,
     named_column,
 )
-from sdmkit.data.labels import find_presence, presence_faults, read_species
-from sdmkit.data.lifting import list_names, require_names
-from sdmkit.data.locations import Locations, locate
-from sdmkit.data.tables import naming, read_table
+from sdmkit.data.tables.labels import find_presence, presence_faults, read_species
+from sdmkit.data.tables.locations import Locations, locate
+from sdmkit.data.tables.reader import naming, read_table
 
 #: Maxent's mark for a missing value, which its samples-with-data files carry.
 NODATA = -9999

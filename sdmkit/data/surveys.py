@@ -11,13 +11,25 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data.account import Dropped, dropped_table, list_reasons, require_rows, sift
-from sdmkit.data.cells import read_presence, share_of_numbers, tidy_name, to_names, to_presence
-from sdmkit.data.columns import as_list, find_column, is_bookkeeping, named_column, role_of
-from sdmkit.data.labels import ONLY_SPECIES, find_presence, is_binary, read_amounts, read_species
 from sdmkit.data.lifting import list_names, require_names
-from sdmkit.data.locations import Locations, require_locations
 from sdmkit.data.memory import free_memory
-from sdmkit.data.tables import naming, read_table
+from sdmkit.data.tables.cells import (
+    read_presence,
+    share_of_numbers,
+    tidy_name,
+    to_names,
+    to_presence,
+)
+from sdmkit.data.tables.columns import as_list, find_column, is_bookkeeping, named_column, role_of
+from sdmkit.data.tables.labels import (
+    ONLY_SPECIES,
+    find_presence,
+    is_binary,
+    read_amounts,
+    read_species,
+)
+from sdmkit.data.tables.locations import Locations, require_locations
+from sdmkit.data.tables.reader import naming, read_table
 
 if TYPE_CHECKING:
     import geopandas

@@ -19,12 +19,17 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioIOError
 from tqdm.auto import tqdm
 
-from sdmkit.data import writing_formats as formats
-from sdmkit.data import writing_tiff as tiff
 from sdmkit.data.lifting import list_names
-from sdmkit.data.writing_chunks import ChunkFiles, compute_chunks, storable
-from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid, labelled_dataset, split_species
-from sdmkit.data.writing_workspace import Workspace, workspace_for
+from sdmkit.data.output import writing_formats as formats
+from sdmkit.data.output import writing_tiff as tiff
+from sdmkit.data.output.writing_chunks import ChunkFiles, compute_chunks, storable
+from sdmkit.data.output.writing_labels import (
+    FORMAT_VERSION,
+    is_grid,
+    labelled_dataset,
+    split_species,
+)
+from sdmkit.data.output.writing_workspace import Workspace, workspace_for
 
 PathLike = str | os.PathLike
 

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import sdmkit
-from sdmkit.data.labels import ONLY_SPECIES
 from sdmkit.data.lifting import (
     SUITABILITY_SCALES,
     is_xarray,
@@ -21,6 +20,7 @@ from sdmkit.data.lifting import (
     select_columns,
 )
 from sdmkit.data.sites import Sites
+from sdmkit.data.tables.labels import ONLY_SPECIES
 from sdmkit.model import units
 from sdmkit.model.calibration import Calibration
 from sdmkit.model.curves import Curve, curve_from_records, shift_to_richness

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data.lifting import Columns, Layout, list_names, require_names
-from sdmkit.data.nodata import HUGE, INT32_SENTINELS, SENTINELS
+from sdmkit.data.rasters.nodata import HUGE, INT32_SENTINELS, SENTINELS
 
 MAX_CATEGORIES = 1000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

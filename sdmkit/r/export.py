@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data.covariates import open_covariates
-from sdmkit.data.grids import grid_of
 from sdmkit.data.lifting import list_names, require_names
+from sdmkit.data.output.writing_names import safe_names
+from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.sites import Sites
 from sdmkit.data.writing import write
-from sdmkit.data.writing_names import safe_names
 from sdmkit.r.tables import covariate_table
 
 NODATA = -9999

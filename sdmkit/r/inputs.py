@@ -12,11 +12,11 @@ from scipy import sparse
 
 import sdmkit as sdm
 from sdmkit.data.account import dropped_table
-from sdmkit.data.columns import as_list
-from sdmkit.data.labels import ONLY_SPECIES
 from sdmkit.data.lifting import is_xarray, list_names, require_names
-from sdmkit.data.nodata import Coding
+from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.sites import Sites
+from sdmkit.data.tables.columns import as_list
+from sdmkit.data.tables.labels import ONLY_SPECIES
 from sdmkit.model.training_data import as_sites
 from sdmkit.r.legends import pack_legend
 from sdmkit.r.models import unpack_model

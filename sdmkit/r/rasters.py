@@ -13,15 +13,15 @@ import numpy as np
 import rasterio
 import xarray as xr
 
-from sdmkit.data import alignment
-from sdmkit.data.grids import Grid, as_wkt, grid_of
-from sdmkit.data.layers import Layer
-from sdmkit.data.layers_gdal import gdal_layers
-from sdmkit.data.layers_xarray import DECODED, array_layers
 from sdmkit.data.lifting import list_names, require_names
-from sdmkit.data.sources import Source
+from sdmkit.data.output.writing_labels import labelled_dataset
+from sdmkit.data.rasters import alignment
+from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of
+from sdmkit.data.rasters.layers import Layer
+from sdmkit.data.rasters.layers_gdal import gdal_layers
+from sdmkit.data.rasters.layers_xarray import DECODED, array_layers
+from sdmkit.data.rasters.sources import Source
 from sdmkit.data.writing import write
-from sdmkit.data.writing_labels import labelled_dataset
 from sdmkit.r.legends import pack_legend, unpack_legend
 from sdmkit.r.tables import Packed, doubles, wkt_of
 

@@ -17,7 +17,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from sdmkit.data.writing_workspace import workspace_for
+from sdmkit.data.output.writing_workspace import workspace_for
 from sdmkit.view import style
 from sdmkit.view.maps import aspect
 from sdmkit.view.pages import render

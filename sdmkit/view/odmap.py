@@ -9,8 +9,8 @@ from typing import Any
 import sdmkit
 from sdmkit.analysis.measures import MEASURES
 from sdmkit.data.account import list_reasons
-from sdmkit.data.grids import describe_bounds
 from sdmkit.data.lifting import list_names
+from sdmkit.data.rasters.grids import describe_bounds
 from sdmkit.data.sites import Sites
 from sdmkit.data.summary import Summary
 from sdmkit.model.summary import list_settings, settings_of

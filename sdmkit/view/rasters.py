@@ -11,11 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from sdmkit.analysis.models import require_count
-from sdmkit.data.grids import Grid, as_wkt, grid_of, project
-from sdmkit.data.layers_xarray import with_yx
 from sdmkit.data.lifting import is_xarray, list_names, require_names, scale_of
 from sdmkit.data.lifting_xarray import mask_nodata
-from sdmkit.data.points import Points
+from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of, project
+from sdmkit.data.rasters.layers_xarray import with_yx
+from sdmkit.data.rasters.points import Points
 from sdmkit.data.sites import Sites
 from sdmkit.view.style import CHANGE_CLASSES, RANGE_CLASSES
 

@@ -19,10 +19,10 @@ from sdmkit.analysis.richness import range_sizes, richness
 from sdmkit.analysis.validation import cross_validate, describe_folds, fingerprint, identify
 from sdmkit.binarize import MaxExp
 from sdmkit.binarize.base import PRESENCE
-from sdmkit.data.areas import has_areas
 from sdmkit.data.covariates import open_covariates
-from sdmkit.data.grids import Grid, grid_of
 from sdmkit.data.lifting import list_names, require_names
+from sdmkit.data.rasters.areas import has_areas
+from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.sites import Sites
 from sdmkit.model.base import covariates_at
 from sdmkit.view.rasters import Layers, change_codes, coarsen, stride

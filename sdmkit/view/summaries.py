@@ -65,7 +65,7 @@ def _of_result(result: Any) -> dict[str, str]:
 def _of_raster(raster: Any) -> dict[str, str]:
     from dask.utils import format_bytes
 
-    from sdmkit.data.grids import grid_of
+    from sdmkit.data.rasters.grids import grid_of
 
     lines = {"layers": list_names(getattr(raster, "data_vars", ()), 20)}
     if {"y", "x"} <= set(raster.dims):

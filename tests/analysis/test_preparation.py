@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.linear_model import LinearRegression
 
 import sdmkit as sdm
-from sdmkit.data.grids import Grid, as_wkt
+from sdmkit.data.rasters.grids import Grid, as_wkt
 
 
 def kilometres(lon, lat, to_lon, to_lat):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sdmkit as sdm
-from sdmkit.data.grids import Grid, as_wkt
+from sdmkit.data.rasters.grids import Grid, as_wkt
 
 
 def refuse(*args, **kwargs):

@@ -5,7 +5,7 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_zeros
 
-from sdmkit.data.areas import cell_areas
+from sdmkit.data.rasters.areas import cell_areas
 
 EARTH_KM2 = 510_065_621.7
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import sdmkit as sdm
 from sdmkit.analysis.richness import range_sizes, richness
-from sdmkit.data.writing_names import safe_names
+from sdmkit.data.output.writing_names import safe_names
 
 NAMES = ["Abies alba", "Erica × darleyensis", '=a/b, "c" <&>']
 ENDINGS = [".zarr", ".tif", ".nc"]

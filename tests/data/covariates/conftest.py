@@ -6,8 +6,8 @@ import pytest
 import rasterio
 from rasterio.transform import Affine
 
-from sdmkit.data import alignment
-from sdmkit.data.layers_gdal import GdalStore
+from sdmkit.data.rasters import alignment
+from sdmkit.data.rasters.layers_gdal import GdalStore
 
 
 @pytest.fixture

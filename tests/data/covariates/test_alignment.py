@@ -10,7 +10,7 @@ from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 
 import sdmkit as sdm
-from sdmkit.data import alignment, resampling
+from sdmkit.data.rasters import alignment, resampling
 
 LAEA = {"at": (4_400_000, 2_900_000, 20_000, 20_000), "crs": "EPSG:3035"}
 

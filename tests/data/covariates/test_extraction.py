@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from rasterio.transform import Affine, rowcol
 
 import sdmkit as sdm
-from sdmkit.data import scanning
-from sdmkit.data.grids import Grid
+from sdmkit.data.rasters import scanning
+from sdmkit.data.rasters.grids import Grid
 
 nan = np.nan
 corners, steps, sizes = st.floats(-1e6, 1e6), st.floats(0.01, 1e3), st.integers(1, 12)

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import sdmkit as sdm
-from sdmkit.data import sampling, scanning, site_store
+from sdmkit.data import sampling, site_store
 from sdmkit.data.background import auto_background
+from sdmkit.data.rasters import scanning
 
 TILED = {"tiled": True, "blockxsize": 16, "blockysize": 16}
 METRES = {"at": (500_000, 6_000_000, 100, 100), "crs": "EPSG:32633"}

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdmkit import read_occurrences
-from sdmkit.data import deferred_points, delimited
-from sdmkit.data.cutting import cut_columns
-from sdmkit.data.locations import require_locations
+from sdmkit.data.tables import deferred_points, delimited
+from sdmkit.data.tables.cutting import cut_columns
+from sdmkit.data.tables.locations import require_locations
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record is left")
 

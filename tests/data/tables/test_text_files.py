@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdmkit import read_occurrences
-from sdmkit.data import delimited, text_layout, text_tables
-from sdmkit.data.columns import find_coordinates, is_bookkeeping
-from sdmkit.data.tables import read_table
+from sdmkit.data.tables import delimited, text_layout, text_tables
+from sdmkit.data.tables.columns import find_coordinates, is_bookkeeping
+from sdmkit.data.tables.reader import read_table
 
 HEADER = "species,lon,lat\n"
 BODY = "Abies alba,10.25,45.125\nIsoëtes lacustris,-3.5,56.75\nAbies alba,11.5,-46.5\n"

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data import binary_tables
-from sdmkit.data.cells import tidy_name
-from sdmkit.data.columns import role_of
 from sdmkit.data.lifting import list_names
-from sdmkit.data.text_tables import Request, read_darwin_core, read_delimited
+from sdmkit.data.tables import binary_tables
+from sdmkit.data.tables.cells import tidy_name
+from sdmkit.data.tables.columns import role_of
+from sdmkit.data.tables.text_tables import Request, read_darwin_core, read_delimited
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb", ".dbf")

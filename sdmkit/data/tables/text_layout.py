@@ -12,7 +12,7 @@ from typing import IO
 
 import charset_normalizer
 
-from sdmkit.data.headers import (
+from sdmkit.data.tables.headers import (
     HEADER_ROWS,
     column_names,
     count_filled,

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.grids import Grid, as_wkt, describe_bounds, project
-from sdmkit.data.locations import require_locations
-from sdmkit.data.tables import naming, read_table
+from sdmkit.data.rasters.grids import Grid, as_wkt, describe_bounds, project
+from sdmkit.data.tables.locations import require_locations
+from sdmkit.data.tables.reader import naming, read_table
 
 #: A grid this wide has units far smaller than degrees.
 METRIC_EXTENT = 20_000

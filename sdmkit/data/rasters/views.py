@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 import dask.array as da
 import numpy as np
 
-from sdmkit.data import regions
-from sdmkit.data.grids import Grid
-from sdmkit.data.layers import Layer, Window, read_together
-from sdmkit.data.layers_gdal import GdalStore
-from sdmkit.data.layers_xarray import ArrayStore
-from sdmkit.data.resampling import Resampler
+from sdmkit.data.rasters import regions
+from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.layers import Layer, Window, read_together
+from sdmkit.data.rasters.layers_gdal import GdalStore
+from sdmkit.data.rasters.layers_xarray import ArrayStore
+from sdmkit.data.rasters.resampling import Resampler
 
 #: The dask names of the views that are plain windows of a file, while their graphs live.
 _PLAIN: WeakKeyDictionary[View, str] = WeakKeyDictionary()

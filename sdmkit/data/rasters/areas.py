@@ -10,7 +10,7 @@ import pyproj
 import xarray as xr
 from scipy.ndimage import distance_transform_edt
 
-from sdmkit.data.grids import Grid, grid_of
+from sdmkit.data.rasters.grids import Grid, grid_of
 
 #: Cells along each side at which a projection is measured. Between them areas are interpolated.
 _LATTICE = 257

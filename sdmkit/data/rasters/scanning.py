@@ -18,8 +18,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
-from sdmkit.data.grids import Grid
-from sdmkit.data.views import plain_views
+from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.views import plain_views
 
 #: The most that the tasks run together may return, in bytes.
 BATCH_BYTES = 2**26

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sdmkit.data.grids import Grid
-from sdmkit.data.nodata import Coding
+from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.nodata import Coding
 
 Window = tuple[slice, ...]
 #: Reads a band's window as stored. A masked array marks cells hidden by a mask band.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.cells import bad_cell, to_degrees, to_numbers
-from sdmkit.data.columns import find_column, find_coordinates, name_key, role_of
 from sdmkit.data.lifting import list_names
+from sdmkit.data.tables.cells import bad_cell, to_degrees, to_numbers
+from sdmkit.data.tables.columns import find_column, find_coordinates, name_key, role_of
 
 #: Names for a column of N and S, or E and W, that is no aspect.
 _HEMISPHERE = re.compile("hemi|lat|lon|^ns$|^ew$|^unnamed")
@@ -39,7 +39,7 @@ class Locations:
         }
 
     def as_geometry(self, rows: np.ndarray) -> Any:
-        from sdmkit.data.deferred_points import make_points
+        from sdmkit.data.tables.deferred_points import make_points
 
         return make_points(self.x[rows], self.y[rows], self.crs)
 

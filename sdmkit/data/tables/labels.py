@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.cells import bad_cell, read_presence, tidy_name, to_names, to_presence
-from sdmkit.data.columns import find_column, is_bookkeeping, name_key, role_of
+from sdmkit.data.tables.cells import bad_cell, read_presence, tidy_name, to_names, to_presence
+from sdmkit.data.tables.columns import find_column, is_bookkeeping, name_key, role_of
 
 #: The species of a table that names none, so that its records and its surveys agree.
 ONLY_SPECIES = "species"

@@ -15,16 +15,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sdmkit.data.cells import tidy_name
-from sdmkit.data.headers import (
+from sdmkit.data.lifting import list_names
+from sdmkit.data.tables.cells import tidy_name
+from sdmkit.data.tables.headers import (
     HEADER_ROWS,
     column_names,
     count_filled,
     find_header,
     recognised_header,
 )
-from sdmkit.data.lifting import list_names
-from sdmkit.data.text_tables import Request, refuse_expansion
+from sdmkit.data.tables.text_tables import Request, refuse_expansion
 
 
 def pick(names: Sequence[str], layer: str | None, kind: str) -> str:

@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from sdmkit.data.grids import Grid, cell_index, project, transformer
+from sdmkit.data.rasters.grids import Grid, cell_index, project, transformer
 
 #: Reads rows and columns of the source, as (..., rows, columns).
 ReadWindow = Callable[[slice, slice], np.ndarray]

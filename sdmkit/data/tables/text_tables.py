@@ -18,11 +18,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sdmkit.data import darwin_core, delimited, text_layout
-from sdmkit.data.cells import infer_numbers
-from sdmkit.data.columns import name_key, role_of
 from sdmkit.data.memory import free_memory
-from sdmkit.data.text_layout import Layout
+from sdmkit.data.tables import darwin_core, delimited, text_layout
+from sdmkit.data.tables.cells import infer_numbers
+from sdmkit.data.tables.columns import name_key, role_of
+from sdmkit.data.tables.text_layout import Layout
 
 #: Real tables shrink about tenfold in a zip file. Deflate's own limit is near 1,000.
 MAX_EXPANSION = 500

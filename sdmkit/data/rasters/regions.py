@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 import shapely.affinity
 
-from sdmkit.data.grids import EDGE, Grid, as_wkt, describe_bounds, transformer
+from sdmkit.data.rasters.grids import EDGE, Grid, as_wkt, describe_bounds, transformer
 
 
 def crop(grid: Grid, region: Any) -> tuple[Grid, shapely.Geometry]:

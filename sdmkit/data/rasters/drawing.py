@@ -15,9 +15,9 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
-from sdmkit.data.areas import areas_in, has_areas
-from sdmkit.data.grids import Grid
-from sdmkit.data.scanning import Chunk, Scanner, take
+from sdmkit.data.rasters.areas import areas_in, has_areas
+from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.scanning import Chunk, Scanner, take
 from sdmkit.data.site_store import Spool
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import xarray as xr
 
 import sdmkit
-from sdmkit.data.grids import as_wkt, grid_of
-from sdmkit.data.layers_xarray import STORAGE_ATTRS, with_yx
 from sdmkit.data.lifting_xarray import mask_nodata
-from sdmkit.data.writing_names import safe_names
+from sdmkit.data.output.writing_names import safe_names
+from sdmkit.data.rasters.grids import as_wkt, grid_of
+from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS, with_yx
 
 FORMAT_VERSION = 1
 FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type", "sdmkit_labels", "sdmkit_species", "sdmkit_split")

@@ -6,8 +6,8 @@ import posixpath
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from sdmkit.data.headers import MAX_COLUMNS
-from sdmkit.data.text_layout import Layout
+from sdmkit.data.tables.headers import MAX_COLUMNS
+from sdmkit.data.tables.text_layout import Layout
 
 MAX_META_BYTES = 4 << 20
 

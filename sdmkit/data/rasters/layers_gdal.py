@@ -19,10 +19,10 @@ import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
-from sdmkit.data.grids import Grid, as_wkt
-from sdmkit.data.layers import Layer, Read, Window
-from sdmkit.data.nodata import Coding
-from sdmkit.data.sources import Source, file_stamp
+from sdmkit.data.rasters.grids import Grid, as_wkt
+from sdmkit.data.rasters.layers import Layer, Read, Window
+from sdmkit.data.rasters.nodata import Coding
+from sdmkit.data.rasters.sources import Source, file_stamp
 
 TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
 RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sdmkit.data.cells import MAX_THREADS, plain_numbers
-from sdmkit.data.columns import role_of
 from sdmkit.data.memory import free_memory
-from sdmkit.data.text_layout import SAMPLE_BYTES, Layout, rest_of_line
+from sdmkit.data.tables.cells import MAX_THREADS, plain_numbers
+from sdmkit.data.tables.columns import role_of
+from sdmkit.data.tables.text_layout import SAMPLE_BYTES, Layout, rest_of_line
 
 BLOCK_BYTES = 4 << 20
 #: From this size, the time that `cutting` saves outweighs the import of its compiler.
@@ -96,7 +96,7 @@ def _compact(name: str, text: Any, large: bool) -> Any:
 def _cutter(size: int, layout: Layout, chosen: Sequence[int]) -> Callable | None:
     if layout.quote or size < CUTTING_BYTES or len(layout.names) < max(2 * len(chosen), 2):
         return None
-    from sdmkit.data.cutting import cut_columns
+    from sdmkit.data.tables.cutting import cut_columns
 
     return cut_columns
 

@@ -14,12 +14,12 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from sdmkit.data.grids import as_wkt, grid_of
-from sdmkit.data.layers import Layer, Read, Window
-from sdmkit.data.layers_gdal import band_names
 from sdmkit.data.lifting import list_names
-from sdmkit.data.nodata import HUGE, Coding
-from sdmkit.data.sources import Source, file_stamp, natural_key
+from sdmkit.data.rasters.grids import as_wkt, grid_of
+from sdmkit.data.rasters.layers import Layer, Read, Window
+from sdmkit.data.rasters.layers_gdal import band_names
+from sdmkit.data.rasters.nodata import HUGE, Coding
+from sdmkit.data.rasters.sources import Source, file_stamp, natural_key
 
 AXIS_NAMES = {
     "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sdmkit.data.columns import is_bookkeeping
-from sdmkit.data.grids import ROUNDING, Grid, as_wkt
-from sdmkit.data.layers import Layer
-from sdmkit.data.layers_xarray import array_layers
-from sdmkit.data.locations import require_locations
-from sdmkit.data.points import Points
-from sdmkit.data.tables import naming, read_table
+from sdmkit.data.rasters.grids import ROUNDING, Grid, as_wkt
+from sdmkit.data.rasters.layers import Layer
+from sdmkit.data.rasters.layers_xarray import array_layers
+from sdmkit.data.rasters.points import Points
+from sdmkit.data.tables.columns import is_bookkeeping
+from sdmkit.data.tables.locations import require_locations
+from sdmkit.data.tables.reader import naming, read_table
 
 #: Past this many cells, and this many for each row, the rows are scattered points and no grid.
 MOST_CELLS, CELLS_PER_ROW = 10**7, 200

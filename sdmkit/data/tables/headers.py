@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sdmkit.data.cells import tidy_name
-from sdmkit.data.columns import name_key, role_of
+from sdmkit.data.tables.cells import tidy_name
+from sdmkit.data.tables.columns import name_key, role_of
 
 #: The header is looked for in this many rows.
 HEADER_ROWS = 200

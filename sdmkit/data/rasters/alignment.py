@@ -13,12 +13,12 @@ import dask.array as da
 import numpy as np
 from dask.tokenize import tokenize
 
-from sdmkit.data import regions
-from sdmkit.data.grids import Grid
-from sdmkit.data.layers import Layer
-from sdmkit.data.layers_xarray import ArrayStore
-from sdmkit.data.resampling import Resampler, cell_ratio, locate_centres
-from sdmkit.data.views import View
+from sdmkit.data.rasters import regions
+from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.layers import Layer
+from sdmkit.data.rasters.layers_xarray import ArrayStore
+from sdmkit.data.rasters.resampling import Resampler, cell_ratio, locate_centres
+from sdmkit.data.rasters.views import View
 
 Chunks = tuple[tuple[int, ...], tuple[int, ...]]
 

@@ -14,9 +14,9 @@ import pandas as pd
 import pyproj
 import xarray as xr
 
-from sdmkit.data.writing_chunks import MISSING_BYTE, ChunkFiles
-from sdmkit.data.writing_labels import FORMAT_ATTRS, is_grid
-from sdmkit.data.writing_names import band_names
+from sdmkit.data.output.writing_chunks import MISSING_BYTE, ChunkFiles
+from sdmkit.data.output.writing_labels import FORMAT_ATTRS, is_grid
+from sdmkit.data.output.writing_names import band_names
 
 Stored = Mapping[Hashable, ChunkFiles]
 

@@ -20,12 +20,12 @@ import xarray as xr
 from affine import Affine
 from rasterio.errors import NotGeoreferencedWarning
 
-from sdmkit.data.grids import grid_of
-from sdmkit.data.writing_chunks import ChunkFiles, Window, windows
-from sdmkit.data.writing_formats import Stored
-from sdmkit.data.writing_labels import FORMAT_VERSION, is_grid
-from sdmkit.data.writing_names import band_names, safe_names
-from sdmkit.data.writing_workspace import INDEX
+from sdmkit.data.output.writing_chunks import ChunkFiles, Window, windows
+from sdmkit.data.output.writing_formats import Stored
+from sdmkit.data.output.writing_labels import FORMAT_VERSION, is_grid
+from sdmkit.data.output.writing_names import band_names, safe_names
+from sdmkit.data.output.writing_workspace import INDEX
+from sdmkit.data.rasters.grids import grid_of
 
 #: Species whose files are open at once.
 FILES_TOGETHER = 16

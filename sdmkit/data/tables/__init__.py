@@ -1,0 +1,1 @@
+"""Tables as people save them: formats, encodings, headers, columns and cells."""
