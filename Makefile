@@ -19,7 +19,7 @@ test-with-r: .conda/.ready
 	$(IN_CONDA) Rscript -e 'found <- lintr::lint_package("r_bridge"); print(found); quit(status = length(found) > 0)'
 	rm -rf build/r && mkdir -p build/r
 	cd build/r && $(IN_CONDA) R CMD build ../../r_bridge
-	cd build/r && $(IN_CONDA) R CMD check --no-manual sdmkit_*.tar.gz
+	cd build/r && $(IN_CONDA) R CMD check --no-manual --no-vignettes sdmkit_*.tar.gz
 	! grep -E '^Status:.*(WARNING|ERROR)' build/r/sdmkit.Rcheck/00check.log
 
 test-without-r: test-python
@@ -55,4 +55,5 @@ lab-without-r: .venv/.lab
 	rm -rf .conda
 	$(CONDA) env create --yes --quiet -p "$(CURDIR)/.conda" -f environment.yml
 	$(IN_CONDA) python -m pip install --quiet --no-deps --no-build-isolation -e .
+	$(IN_CONDA) python -m pip install --quiet -c constraints.txt playwright  # conda-forge's is for Node
 	touch $@

@@ -23,6 +23,9 @@ dependencies:
   - matplotlib-base>=3.9
   - libgdal-netcdf
   - netcdf4>=1.7
+  # Arrow's orc before 2.3 exports a copy of zlib 1.3.1. Mixed with another version, it crashes
+  # GDAL's deflate, and r-sf does not admit a newer orc.
+  - libzlib=1.3.1
   - numba>=0.61
   - numcodecs>=0.14
   - numpy>=2.0

@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +26,7 @@ def test_examples_run(page, request, tmp_path, monkeypatch):
         request.getfixturevalue("data_dir")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    request.addfinalizer(lambda: plt.close("all"))
     namespace = {}
     for number, block in enumerate(code_of(page), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
