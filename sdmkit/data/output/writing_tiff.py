@@ -144,7 +144,7 @@ def _tiff(
         for name in scratch:
             _check_whole(name)
         layout |= {"interleave": "pixel" if count <= _MOST_INTERLEAVED else "band"}
-        layout |= {"compress": compression}
+        layout |= {"compress": compression, "predictor": 1 if binary else 3}
         layout |= {"zlevel": 1, "zstd_level": 1, "num_threads": "all_cpus"}
         rasterio.shutil.copy(scratch[0], path, copy_src_overviews=True, **layout)
         _check_whole(path)
