@@ -134,12 +134,12 @@ def huge(devices=("cpu",)):
 
 def streamed():
     with tempfile.TemporaryDirectory() as folder:
-        flora = Flora(200, 2_500_000, side=3000, n_layers=60, store=Path(folder, "sites.zarr"))
+        flora = Flora(200, 2_500_000, side=3000, n_layers=150, store=Path(folder, "sites.zarr"))
         size = flora.sites.covariates.nbytes
         print(f"{len(flora.sites):,} sorted sites, {size / 1e6:.0f} MB; budget {size / 4e6:.0f} MB")
-        runs = {"streamed": in_own_process(flora, memory=size // 4, steps=1500)}
+        runs = {"streamed": in_own_process(flora, memory=size // 4)}
         flora.sites.covariates = flora.sites.covariates.compute()
-        runs["in memory"] = in_own_process(flora, steps=1500)
+        runs["in memory"] = in_own_process(flora)
     return pd.DataFrame(runs).T
 
 

@@ -16,7 +16,7 @@ import xarray as xr
 from sdmkit.data.extraction import along_sites
 
 #: A stored chunk has about this many bytes of all covariates, and at most this many sites.
-CHUNK_BYTES, CHUNK_SITES = 2**22, 2**16
+CHUNK_BYTES, CHUNK_SITES = 2**24, 2**16
 MARK = "sdmkit_sites"
 
 
@@ -54,8 +54,8 @@ class Spool:
         size = min(CHUNK_SITES, math.ceil(CHUNK_BYTES / sum(t.itemsize for t in self._types)))
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             draft = Path(scratch, "new")
-            for start in range(0, rows.size, 8 * size):
-                part = self._load(rows[start : start + 8 * size], Path(scratch).parent)
+            for start in range(0, rows.size, 2 * size):
+                part = self._load(rows[start : start + 2 * size], Path(scratch).parent)
                 part = part.assign_attrs({MARK: list(part.data_vars)})
                 if start:
                     part.drop_vars(part.coords).to_zarr(
