@@ -3,7 +3,7 @@
 pip install -e ".[benchmark]"
 python benchmarks/features.py [--rscript "micromamba run -p ./.conda Rscript"] [GROUP ...]
 
-With --rscript, the R package is timed too; it must be installed in that R.
+With --rscript, the R package is timed too: name the R of environment.yml, and run from the clone.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all")
     parser.add_argument("--size", choices=SIZES, help="by default both")
-    parser.add_argument("--rscript", type=shlex.split, help="the command of an R with sdmkit")
+    parser.add_argument("--rscript", type=shlex.split, help="the command that runs Rscript")
     options = parser.parse_args()
     matplotlib.use("agg")
     warnings.simplefilter("ignore")

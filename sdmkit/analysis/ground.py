@@ -13,6 +13,7 @@ from sdmkit.data.sites import Sites
 from sdmkit.data.tables.locations import require_locations
 
 EARTH_RADIUS_KM = 6371.0088
+WGS84, GEOCENTRIC = "EPSG:4326", "EPSG:4978"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,23 +59,22 @@ class Places:
 
     def degrees(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes and latitudes."""
-        import pyproj
+        from sdmkit.data.rasters.grids import as_wkt, project
 
         if self.crs is None:
             raise ValueError(
                 "Expected coordinates with a CRS, to measure kilometres, found none. Pass crs=."
             )
-        convert = pyproj.Transformer.from_crs(self.crs, "EPSG:4326", always_xy=True)
-        lon, lat = convert.transform(self.x, self.y)
+        lon, lat = project(self.x, self.y, as_wkt(self.crs), WGS84)
         if not (np.isfinite(lon) & (np.abs(lat) <= 90)).all():
             raise ValueError(f"Expected places on the globe, found some off it in {self.crs.name}.")
         return lon, lat
 
     def in_space(self) -> np.ndarray:
         """Kilometres (n, 3) from the Earth's centre. Compare their distances with a `chord`."""
-        import pyproj
+        from sdmkit.data.rasters.grids import transformer
 
-        convert = pyproj.Transformer.from_crs("EPSG:4326", "EPSG:4978", always_xy=True)
+        convert: Any = transformer(WGS84, GEOCENTRIC)
         return np.column_stack(convert.transform(*self.degrees(), np.zeros(len(self)))) / 1000
 
     def flat_km(self) -> tuple[np.ndarray, np.ndarray]:

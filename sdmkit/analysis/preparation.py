@@ -13,15 +13,13 @@ import shapely
 import xarray as xr
 from scipy.spatial import KDTree
 
-from sdmkit.analysis.ground import Places, chord, require_km
+from sdmkit.analysis.ground import WGS84, Places, chord, require_km
 from sdmkit.data import account
 from sdmkit.data.covariates import open_covariates
 from sdmkit.data.lifting_graph import single_node
 from sdmkit.data.occurrences import read_occurrences
-from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of, project
+from sdmkit.data.rasters.grids import Grid, grid_of, project
 from sdmkit.data.rasters.points import Points, locate, require_inside
-
-WGS84 = "EPSG:4326"
 
 
 def thin(
@@ -174,7 +172,7 @@ def _near(
 ) -> np.ndarray:
     inside = np.isin(rows[:, None] * grid.width + columns, held)
     x, y = np.meshgrid(grid.x(columns), grid.y(rows))
-    lon, lat = project(x, y, grid.wkt, as_wkt(WGS84))
+    lon, lat = project(x, y, grid.wkt, WGS84)
     on_globe = np.isfinite(lon) & (np.abs(lat) <= 90)
     if on_globe.any():
         centres, reach = Places(lon[on_globe], lat[on_globe], WGS84).in_space(), chord(km)
