@@ -22,7 +22,7 @@ from plain_loop import PlainLoop
 
 import sdmkit as sdm
 
-#: The defaults were chosen on landscapes 1 to 3 and 100 to 104.
+#: The defaults were chosen on landscapes 1 to 3, 100 to 104 and 300 to 306.
 SEED = 200
 
 

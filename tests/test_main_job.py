@@ -13,8 +13,11 @@ def test_norway_grassland_predicts_its_independent_surveys(data_dir):
     cube = sdm.open_covariates(layers, categorical=categorical)
     records = sdm.read_occurrences(folder / "occurrence_PO.csv", name="grassland")
     surveys = sdm.read_surveys(folder / "occurrence_PA.csv", name="grassland")
-    model = sdm.DeepMaxent(random_state=0, progress=False).fit(sdm.sample_sites(records, cube))
-    assert sdm.evaluate(model.predict(cube), surveys, "auc")["auc"].item() >= 0.72
+    sites = sdm.sample_sites(records, cube)
+    # One fit's AUC moves by about 0.007 with the seed, and with the processor's rounding.
+    models = (sdm.DeepMaxent(random_state=seed, progress=False).fit(sites) for seed in range(10))
+    aucs = [sdm.evaluate(model.predict(cube), surveys, "auc")["auc"].item() for model in models]
+    assert np.mean(aucs) >= 0.72
 
 
 def test_new_caledonia_ends_in_five_range_maps_with_the_sea_as_nodata(data_dir, tmp_path):

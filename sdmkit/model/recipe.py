@@ -118,8 +118,8 @@ def _fill_in(
     if "epochs" in chosen:
         n_training = n_sites * (1 - chosen.get("validation_fraction", 0))
         chosen.setdefault("steps", ceil(chosen["epochs"] * ceil(n_training / groups / batch_size)))
-    # Where sites outnumber records, this is about eight passes over them.
-    chosen.setdefault("steps", ceil(125 * max(size, n_sites / 1000) ** 0.5))
+    # Where sites far outnumber records, this is about five passes over them.
+    chosen.setdefault("steps", ceil(125 * max(size, n_sites / 3000) ** 0.5))
     terms = n_sites * (1 if LOSSES[chosen.get("loss", "deepmaxent")].over_species else n_species)
     chosen.setdefault("weight_decay", 20 * n_species / (n_species + 10) / terms)
     # Casting costs more than it saves in a small step.
