@@ -21,8 +21,9 @@ from sdmkit.model.schema import Schema, count_sites, iter_blocks
 
 #: Bounds the index arrays prepared for one pass over a bucket.
 MAX_BUCKET_SITES = 1 << 17
-#: A bucket in use, one prefetched, and their batches' indices share the budget with the reader.
-BUCKETS_IN_BUDGET = 8
+#: Three buckets are alive as one round hands over to the next. The rest of the budget is for the
+#: counts, the reader's blocks and a step's own arrays.
+BUCKETS_IN_BUDGET = 20
 INDEX_BYTES_PER_SITE = 100
 
 
