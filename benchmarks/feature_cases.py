@@ -327,12 +327,12 @@ def mapping(s):
 
 
 def commands(s):
-    def python(script):
-        command = [sys.executable, "-W", "ignore", "-c", script]
+    def python(script, *arguments):
+        command = [sys.executable, "-W", "ignore", "-c", script, *arguments]
         return partial(subprocess.run, command, check=True, capture_output=True, cwd=s.folder)
 
     def sdmkit(arguments):
-        return python(f"from sdmkit.cli import main; main({arguments.split()})")
+        return python("from sdmkit.cli import run; run()", *arguments.split())
 
     # The peer repeats one species' job inside the process, so its start-up counts once.
     fit = f"""

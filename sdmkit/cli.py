@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import re
 import warnings
 from collections.abc import Callable
@@ -55,6 +57,15 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 @click.version_option(sdm.__version__)
 def main(traceback: bool) -> None:
     """Species distribution models from presence records and rasters."""
+
+
+def run() -> None:
+    """``main``, in a process of its own."""
+    # Searching the libraries' objects for garbage, during import and at exit, would be a quarter
+    # of a small job's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
+    atexit.register(gc.freeze)
+    main()
 
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
