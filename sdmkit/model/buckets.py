@@ -38,8 +38,10 @@ class Buckets:
         self.streamed = n_bytes > budget / 2
         site_bytes = 4 * self.width + INDEX_BYTES_PER_SITE
         most = min(max(budget // BUCKETS_IN_BUDGET // site_bytes, 1), MAX_BUCKET_SITES)
+        # One bucket in memory is used without a copy, so the budget need not shape such a fit.
+        whole = self.n_sites <= (most if self.streamed else MAX_BUCKET_SITES)
         # A prime stride does not fall into step with a table's own period, such as a grid's rows.
-        self.n = 1 if self.n_sites <= most else _next_prime(self.n_sites // most)
+        self.n = 1 if whole else _next_prime(self.n_sites // most)
         self._file: IO[bytes] | None = tempfile.TemporaryFile() if self.streamed else None  # noqa: SIM115
         self._inputs = torch.empty(0 if self.streamed else self.n_sites, self.width)
         for start, columns in iter_blocks(covariates, block_bytes):

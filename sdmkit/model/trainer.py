@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -67,9 +67,14 @@ class Trainer:
         """Train to the end or to an early stop, and leave the network on the CPU, in eval mode."""
         if checkpoint is not None and checkpoint.tensors:
             self._restore(checkpoint)
-        rounds = self._rounds()[len(self.history) :]
+        # Rounds follow the memory budget, so a resumed run's may differ from the killed one's.
+        done = int(self.history[-1][0]) if self.history else 0
+        rounds = [
+            replace(round_, steps=range(max(round_.steps.start, done), round_.steps.stop))
+            for round_ in self._rounds()
+            if round_.steps.stop > done
+        ]
         validation = self._validation_batches()
-        done = rounds[0].steps.start if rounds else self.recipe.steps
         try:
             with tqdm(
                 total=self.recipe.steps,

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import sdmkit as sdm
+from sdmkit.model.optimiser import Adam
 
 
 class Interrupting(torch.nn.Linear):
@@ -81,3 +82,35 @@ def test_an_unseeded_run_resumes_with_its_own_seed(study, quick, tmp_path):
         quick(random_state=None).fit(study.sites, checkpoint=tmp_path / "run") for _ in range(2)
     )
     assert first.predict(study.X).equals(second.predict(study.X))
+
+
+@pytest.mark.parametrize("budgets", [(1_000_000, None), (None, 1_000_000)])
+def test_a_run_resumed_with_other_memory_takes_each_step_once(
+    budgets, quick, tmp_path, monkeypatch
+):
+    X = np.random.default_rng(0).normal(size=(30_000, 8))
+    taken, step = [], Adam.step
+
+    def interrupted_once(optimiser, loss, number):
+        if number == 150 and not (tmp_path / "stopped").exists():
+            (tmp_path / "stopped").touch()
+            raise KeyboardInterrupt
+        taken.append(number)
+        step(optimiser, loss, number)
+
+    monkeypatch.setattr(Adam, "step", interrupted_once)
+    monkeypatch.setattr("sdmkit.model.checkpoint.OVERHEAD", np.inf)
+    first = quick(steps=300, memory=budgets[0])
+    with pytest.raises(KeyboardInterrupt):
+        first.fit(X, X > 1, checkpoint=tmp_path / "run")
+    saved = first.history_["step"].iloc[-1]
+    taken.clear()
+    quick(steps=300, memory=budgets[1]).fit(X, X > 1, checkpoint=tmp_path / "run")
+    assert 0 < saved <= 150
+    assert taken == list(range(saved, 300))
+
+
+def test_a_fit_that_stays_in_memory_does_not_depend_on_the_memory_free(quick):
+    X = np.random.default_rng(0).normal(size=(5000, 40))
+    tight, ample = (quick(steps=20, memory=memory).fit(X, X[:, :2] > 1) for memory in ("4MB", None))
+    np.testing.assert_allclose(tight.predict(X, "link"), ample.predict(X, "link"), atol=1e-3)
