@@ -53,9 +53,13 @@ def time_size(size, groups, rscript):
             yield (feature, "R", peer), (float(ours), float(theirs), None)
 
 
+def figure(value):
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def cells(ours, theirs, peak):
     ratio = theirs and theirs / ours
-    return [f"{1000 * ours:,.1f}", f"{ratio:,.{int(ratio < 10)}f}×" if ratio else ""]
+    return [figure(1000 * ours), f"{figure(ratio)}×" if ratio else ""]
 
 
 def main():

@@ -2,11 +2,12 @@
 
 Every tool starts from file names, with its packages loaded and its default model fitted to the
 same records. The peers model one species at a time: they are timed on one and scaled to 30.
-Usage: python benchmarks/rasters.py [--quick] [--elapid-python PATH] [--rscript PATH]
+Usage: python benchmarks/rasters.py [--quick] [--elapid-python PATH] [--rscript COMMAND]
 """
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def time_ours(model, folder, name, repeats):
 
 def time_peer(program, script, output, repeats):
     (output.parent / "peer").write_text(script)
-    command = [program, output.parent / "peer", output.parent, str(repeats)]
+    command = [*program, output.parent / "peer", output.parent, str(repeats)]
     seconds = float(subprocess.check_output(command, text=True).split()[-1])
     if not np.isfinite(sdm.open_result(output)).mean() > 0.5:
         sys.exit(f"{output.name} holds no map.")
@@ -97,10 +98,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small inputs, to check the script")
     parser.add_argument("--elapid-python", default=sys.executable, help="a Python that has elapid")
-    parser.add_argument("--rscript", default="Rscript", help="an Rscript with terra and maxnet")
+    parser.add_argument("--rscript", default="Rscript", type=shlex.split, help="R with maxnet")
     args = parser.parse_args()
-    if not shutil.which(args.rscript):
-        sys.exit(f"{args.rscript} was not found: activate the R environment, or pass --rscript.")
+    if not shutil.which(args.rscript[0]):
+        sys.exit(f"{args.rscript[0]} was not found: activate the R environment, or pass --rscript.")
     side, repeats, peer_repeats = (100, 1, 1) if args.quick else (1000, 3, 2)
     study = virtual_study(SPECIES, 6000, side)
     counts = study.records["species"].value_counts()
@@ -110,7 +111,7 @@ def main():
         write_layers(study.cube, folder / "layers", "deflate")
         cube = sdm.open_covariates(folder / "layers")
         write_training_table(typical, cube, folder / "training.csv", args.quick)
-        elapid = time_peer(args.elapid_python, ELAPID, folder / "elapid.tif", peer_repeats)
+        elapid = time_peer([args.elapid_python], ELAPID, folder / "elapid.tif", peer_repeats)
         terra = time_peer(args.rscript, TERRA, folder / "terra.tif", peer_repeats)
         print(f"{side**2:,} cells (a fifth are sea), {LAYERS} layers, {os.cpu_count()} cores.")
         print(f"Best of {repeats}. Peers: best of {peer_repeats} on one species, then scaled.\n")

@@ -1,6 +1,7 @@
 """Write docs/api.md from the docstrings: python docs/build_api.py"""
 
 import inspect
+import re
 from pathlib import Path
 
 import sdmkit
@@ -54,7 +55,7 @@ def page():
     for step, listed in STEPS.items():
         parts.append(f"## {step}\n")
         parts += [text for name in listed.split() for text in entry(name, getattr(sdmkit, name), 3)]
-    return "\n".join(parts)
+    return re.sub(r":(?:class|func|meth):(?=`)", "", "\n".join(parts))
 
 
 if __name__ == "__main__":

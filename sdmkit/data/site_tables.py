@@ -89,7 +89,7 @@ def read_records(
 
         faults = presence_faults(table, marked_by)
         unrecorded = faults.pop("absent") | _called_background(names)
-        faults |= {"no species": names.isna(), "missing covariate": rows.incomplete()}
+        faults |= {"no species": names.isna(), "missing covariates": rows.incomplete()}
         kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)

@@ -117,7 +117,7 @@ class Sites:
           covariates  1: 'rain'
           background  the 2 recorded sites (target group)
           records     4 read = 3 used + 1 dropped
-          dropped     missing covariate: 1
+          dropped     missing covariates: 1
         """
         from sdmkit.data.site_tables import read_background, read_records, site_fields
 
@@ -165,7 +165,7 @@ class Sites:
             "species": f"{len(totals):,}, with {spread} records: {list_names(self.species, 5)}",
             "covariates": f"{len(names):,}: {list_names(names, 20)}",
             "categorical": list_names(n for n in names if _is_categorical(self.covariates[n])),
-            "crs": "" if self.crs is None else str(getattr(self.crs, "name", self.crs)),
+            "crs": _crs_name(self.crs),
             "background": self.background,
             "records": f"{used + dropped:,.0f} read = {used:,.0f} used + {dropped:,} dropped",
             "dropped": list_reasons(self.dropped),
@@ -208,3 +208,9 @@ def _check_covariates(covariates: Any, n_sites: int) -> None:
 def _check_length(what: str, found: int, n_sites: int) -> None:
     if found != n_sites:
         raise ValueError(f"Expected {what} of {n_sites:,} sites, as counts has, found {found:,}.")
+
+
+def _crs_name(crs: Any) -> str:
+    name = str(getattr(crs, "name", crs or ""))
+    # PROJ's word for a CRS defined by its parameters alone, which would read as having none.
+    return "custom" if name == "unknown" else name

@@ -75,8 +75,10 @@ class DeepMaxent(SpeciesModel):
 
     Attributes
     ----------
-    species_, feature_names_in_, calibration_
-        See :class:`~sdmkit.model.base.SpeciesModel`.
+    species_, feature_names_in_
+        The species in the order of the output, and the covariates in training order.
+    calibration_
+        What anchors ``predict_proba``: "records", "surveys", "richness", or the last two.
     recipe_
         The settings used.
     fitted_on_

@@ -157,7 +157,7 @@ def _from_indicators(
         data[usable].reset_index(drop=True),
         sparse.csr_array(given.counts[usable]),
         given.species,
-        dropped=dropped_table([(name, "missing covariate", int(n)) for name, n in lost if n]),
+        dropped=dropped_table([(name, "missing covariates", int(n)) for name, n in lost if n]),
         background=f"as given: {usable.sum():,} of {len(data):,} rows have all covariates",
     )
 

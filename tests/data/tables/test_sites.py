@@ -87,7 +87,7 @@ def test_maxents_samples_with_data(save):
             "ecoreg": [10, 9, 10],
         }
         assert sites.counts.toarray().tolist() == [[1], [0], [0]]
-        assert sites.dropped.to_numpy().tolist() == [["sloth", "missing covariate", 1]]
+        assert sites.dropped.to_numpy().tolist() == [["sloth", "missing covariates", 1]]
         assert "1 more lack a covariate" in sites.background
 
 
@@ -102,7 +102,7 @@ def test_the_account_runs_from_the_file_to_the_sites():
     with pytest.warns(UserWarning, match="No record is left of 'fir'"):
         sites = Sites.from_table(read_occurrences(table), background=BACKGROUND)
     assert "4 read = 2 used + 2 dropped" in repr(sites)
-    assert "no coordinates: 1; missing covariate: 1" in repr(sites)
+    assert "no coordinates: 1; missing covariates: 1" in repr(sites)
     assert "all dropped 'fir'" in repr(sites)
 
 
@@ -120,7 +120,7 @@ def test_names_stay_text_in_a_notebook():
         (TABLE[["species", "lon", "lat"]], {}, "Expected covariates"),
         (TABLE.assign(rain=["800", "8OO", "1", "2"]), {}, "found '8OO' in data row 2"),
         (TABLE.assign(rain="wet"), {"covariates": "rain"}, "categorical="),
-        (TABLE.assign(rain=-3.4e38), {}, "missing covariate: 4"),
+        (TABLE.assign(rain=-3.4e38), {}, "missing covariates: 4"),
         (TABLE, {"categorical": ["soils"]}, "called 'soils'"),
         (TABLE, {"background": BACKGROUND[["soil"]]}, "background: .*called 'rain'"),
         (TABLE, {"background": BACKGROUND[:0]}, "found none"),
