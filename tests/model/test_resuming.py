@@ -10,6 +10,14 @@ import sdmkit as sdm
 from sdmkit.model.optimiser import Adam
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 class Interrupting(torch.nn.Linear):
     """An encoder that presses Ctrl-C at one training step."""
 
