@@ -12,6 +12,8 @@ from sdmkit.data.lifting import list_names
 
 #: Species, or None where there is none; reason; number of rows.
 Dropped = list[tuple[Hashable | None, str, int]]
+#: Users filter on reasons, so rasters, tables and R must all word this one alike.
+MISSING_COVARIATES = "missing covariates"
 
 
 def sift(species: pd.Categorical, faults: Mapping[str, np.ndarray]) -> tuple[np.ndarray, Dropped]:

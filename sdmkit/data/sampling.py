@@ -169,7 +169,7 @@ class _Records:
             "no species": self.species.codes < 0,
             "no coordinates": ~self.points.known,
             "outside the raster": self.cells < 0,
-            "missing covariates": missing,
+            account.MISSING_COVARIATES: missing,
         }
         kept, dropped = account.sift(self.species, faults)
         if missing.sum() > kept.sum():

@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sdmkit.data.account import Dropped, dropped_table, require_rows, sift, warn_of_lost_species
+from sdmkit.data.account import (
+    MISSING_COVARIATES,
+    Dropped,
+    dropped_table,
+    require_rows,
+    sift,
+    warn_of_lost_species,
+)
 from sdmkit.data.background import auto_background
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.tables.cells import in_use, share_of_numbers, to_names, to_numbers
@@ -89,7 +96,7 @@ def read_records(
 
         faults = presence_faults(table, marked_by)
         unrecorded = faults.pop("absent") | _called_background(names)
-        faults |= {"no species": names.isna(), "missing covariates": rows.incomplete()}
+        faults |= {"no species": names.isna(), MISSING_COVARIATES: rows.incomplete()}
         kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)
@@ -236,10 +243,10 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
                 "table and text in the other."
             )
     if crs and locations and locations.crs and locations.crs != crs:
-        from pyproj import Transformer
+        from sdmkit.data.rasters.grids import as_wkt, project
 
-        move = Transformer.from_crs(locations.crs, crs, always_xy=True)
-        return _Rows(rows.covariates, np.column_stack(move.transform(*rows.xy.T)))
+        moved = project(rows.xy[:, 0], rows.xy[:, 1], as_wkt(locations.crs), as_wkt(crs))
+        return _Rows(rows.covariates, np.column_stack(moved))
     return rows
 
 

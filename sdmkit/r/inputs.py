@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 import sdmkit as sdm
-from sdmkit.data.account import dropped_table
+from sdmkit.data.account import MISSING_COVARIATES, dropped_table
 from sdmkit.data.lifting import is_xarray, list_names, require_names
 from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.sites import Sites
@@ -157,7 +157,7 @@ def _from_indicators(
         data[usable].reset_index(drop=True),
         sparse.csr_array(given.counts[usable]),
         given.species,
-        dropped=dropped_table([(name, "missing covariates", int(n)) for name, n in lost if n]),
+        dropped=dropped_table([(name, MISSING_COVARIATES, int(n)) for name, n in lost if n]),
         background=f"as given: {usable.sum():,} of {len(data):,} rows have all covariates",
     )
 

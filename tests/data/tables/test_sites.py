@@ -202,3 +202,8 @@ def test_counts_equal_a_tally(rows):
     assert {(sites.species[j], *sites.covariates.iloc[i]): n for (i, j), n in found} == tally
     assert len(sites) == len({row[1:] for row in tally})
     assert sites.counts.sum() + sites.dropped["records"].sum() == len(rows)
+
+
+def test_a_crs_without_a_name_does_not_read_as_missing():
+    summary = repr(Sites.from_table(TABLE, crs="+proj=longlat +ellps=GRS80"))
+    assert "crs         custom" in summary
