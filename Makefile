@@ -3,9 +3,14 @@ PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
 VENV := .venv/bin
-PIP_INSTALL := $(VENV)/python -m pip install --quiet -c constraints.txt
 IN_CONDA := $(CONDA) run -p "$(CURDIR)/.conda"
+PIP_INSTALL := -m pip install --quiet -c constraints.txt
 ADDITIONS := $(if $(CONDA),with-r,without-r)
+NEEDED := $(shell cat .python-version)
+
+# $(call require_python,PYTHON,REMEDY). Any old Python must be able to run the comparison.
+require_python = $(1) -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(NEEDED)".split("."))))' \
+	|| { echo "sdmkit needs Python $(NEEDED) or newer, but $(1) is $$($(1) -V 2>&1 | head -n 1). $(2)" >&2; exit 1; }
 
 .PHONY: demo test test-with-r test-without-r test-python lint lab lab-with-r lab-without-r
 
@@ -14,6 +19,10 @@ demo: .venv/.core
 
 test: test-$(ADDITIONS)
 
+# A test that can't load R, or one of its packages, then fails instead of being skipped.
+test-with-r: export SDMKIT_REQUIRE_R = true
+# The R package's tests must not pick up another Python, such as an active virtual environment.
+test-with-r: export RETICULATE_PYTHON = $(CURDIR)/.conda/bin/python
 test-with-r: .conda/.ready
 	$(IN_CONDA) python -m pytest
 	$(IN_CONDA) Rscript -e 'found <- lintr::lint_package("r_bridge"); print(found); quit(status = length(found) > 0)'
@@ -42,18 +51,24 @@ lab-with-r: .conda/.ready
 lab-without-r: .venv/.lab
 	$(VENV)/jupyter lab notebooks
 
-.venv/.core: pyproject.toml constraints.txt
-	test -x $(VENV)/python || $(PYTHON) -m venv .venv
-	$(PIP_INSTALL) -e .
+$(VENV)/python:
+	@$(call require_python,$(PYTHON),Install it and run: make PYTHON=python$(NEEDED) $(MAKECMDGOALS))
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt .python-version | $(VENV)/python
+	@$(call require_python,$(VENV)/python,Delete the folder .venv and run make again.)
+	$(VENV)/python $(PIP_INSTALL) -e .
 	touch $@
 
 .venv/.test .venv/.lab: .venv/.%: .venv/.core
-	$(PIP_INSTALL) -e ".[$*]"
+	$(VENV)/python $(PIP_INSTALL) -e ".[$*]"
 	touch $@
 
-.conda/.ready: environment.yml pyproject.toml
+.conda/.created: environment.yml
 	rm -rf .conda
 	$(CONDA) env create --yes --quiet -p "$(CURDIR)/.conda" -f environment.yml
-	$(IN_CONDA) python -m pip install --quiet --no-deps --no-build-isolation -e .
-	$(IN_CONDA) python -m pip install --quiet -c constraints.txt playwright  # conda-forge's is for Node
+	touch $@
+
+.conda/.ready: .conda/.created pyproject.toml constraints.txt
+	$(IN_CONDA) python $(PIP_INSTALL) -e ".[r,test,lab]"
 	touch $@

@@ -169,8 +169,10 @@ def binarizing(s):
         sdm.TopK(): lambda: best(most_probable(q, k) for k in range(1, min(s.n, 10))),
         sdm.GlobalThreshold(): lambda: best(q >= level for level in levels),
         sdm.ConformalThreshold(): lambda: best(q >= at_presences(level) for level in levels),
-        sdm.PrevalenceThreshold(): lambda: list(map(np.quantile, q.T, 1 - y.mean(axis=0))),
-        sdm.SpeciesThreshold(): lambda: list(map(metrics.roc_curve, y.T, q.T)),
+        sdm.PrevalenceThreshold(): lambda: list(
+            map(np.quantile, q.T, 1 - y.mean(axis=0), strict=True)
+        ),
+        sdm.SpeciesThreshold(): lambda: list(map(metrics.roc_curve, y.T, q.T, strict=True)),
     }
     for binarizer, peer in learning.items():
         fit = partial(binarizer.fit, s.at_surveys, s.observed)

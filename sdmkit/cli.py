@@ -1,7 +1,5 @@
 """The ``sdmkit`` command: the main job for a shell or a batch queue."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import re
@@ -13,8 +11,11 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
+lazy from distributed import Client
 
 import sdmkit as sdm
+lazy from sdmkit.demo import run_demo
+lazy from sdmkit.model import curves, storage, tensorfile
 
 SCALES = ["cloglog", "logistic", "raw", "link"]
 NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
@@ -128,8 +129,6 @@ def fit(out: Path, **given: Any) -> None:
     Example:
       sdmkit fit gbif.zip climate/ soil.tif -c soil -o model.sdm
     """
-    from sdmkit.model import curves, storage, tensorfile
-
     # What would fail after the training is checked before it.
     if out.exists() and not given["overwrite"]:
         raise FileExistsError(f"{out} exists. Pass --overwrite to replace it.")
@@ -230,8 +229,6 @@ def predict(model_file: str, out: Path, **given: Any) -> None:
     layer_of = {name: layer for layer, name in given["rename"]}
     with ExitStack() as stack:
         if given["scheduler"]:
-            from distributed import Client
-
             stack.enter_context(Client(given["scheduler"]))
         cube = _open_cube(given, [layer_of.get(name, name) for name in model.schema_.categorical])
         sdm.write(
@@ -292,6 +289,4 @@ def demo(folder: Path, overwrite: bool) -> None:
 
     It leaves the inputs, a model, maps, a picture and a report in FOLDER (sdmkit-demo).
     """
-    from sdmkit.demo import run_demo
-
     run_demo(folder, overwrite, click.echo)

@@ -1,7 +1,5 @@
 """The whole job on a simulated landscape, from files to maps and a report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

@@ -1,14 +1,16 @@
 """What a species gains, loses and keeps between two range maps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
 from sdmkit.analysis.richness import range_sizes
 from sdmkit.data.lifting import as_matrix, is_xarray, require_names, scale_of, species_of
+lazy from sdmkit.data.lifting_xarray import as_species_array
+lazy from sdmkit.data.rasters.areas import has_areas
+lazy from sdmkit.data.rasters.grids import grid_of
 
 KINDS = ("gain", "loss", "stable")
 #: Each kind's value of now + 2 × then.
@@ -120,12 +122,6 @@ def _of_tables(present: Any, future: Any) -> pd.DataFrame:
 
 
 def _of_rasters(present: Any, future: Any) -> Any:
-    import xarray as xr
-
-    from sdmkit.data.lifting_xarray import as_species_array
-    from sdmkit.data.rasters.areas import has_areas
-    from sdmkit.data.rasters.grids import grid_of
-
     now, then = (as_species_array(result) for result in (present, future))
     now, then = (a if "species" in a.dims else a.expand_dims("species") for a in (now, then))
     _same_species(now.get_index("species"), then.get_index("species"))
@@ -149,8 +145,6 @@ def _of_rasters(present: Any, future: Any) -> Any:
 
 def _on_grid_of(now: Any, then: Any) -> Any:
     """``then`` with the coordinates of ``now``, if the two differ by rounding at most."""
-    from sdmkit.data.rasters.grids import grid_of
-
     if {"y", "x"} <= set(now.dims) & set(then.dims):
         first, second = grid_of(now, "the present"), grid_of(then, "the future")
         same_size = (first.height, first.width) == (second.height, second.width)

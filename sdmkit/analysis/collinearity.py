@@ -1,7 +1,5 @@
 """Covariates that say the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import ceil, prod

@@ -1,7 +1,5 @@
 """Models, or settings of one model, scored on the same folds."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Where conditions lie outside those that a model was fitted on."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Hashable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Folds made of spatial blocks."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from math import ceil, isqrt
@@ -17,7 +15,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sdmkit.analysis.ground import Places, chord, require_km
 from sdmkit.data.sites import Sites
 
-Split = tuple[np.ndarray, np.ndarray]
+type Split = tuple[np.ndarray, np.ndarray]
 
 #: Blocks along each side: the paper's 5, then finer grids for records that fill too few of them.
 AUTOMATIC_SIDES = (5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 512)

@@ -1,7 +1,5 @@
 """Places as users give them, and distances between them on the ground."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,6 +9,7 @@ import pandas as pd
 
 from sdmkit.data.sites import Sites
 from sdmkit.data.tables.locations import require_locations
+lazy from sdmkit.data.rasters.grids import as_wkt, project, transformer
 
 EARTH_RADIUS_KM = 6371.0088
 WGS84, GEOCENTRIC = "EPSG:4326", "EPSG:4978"
@@ -59,8 +58,6 @@ class Places:
 
     def degrees(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes and latitudes."""
-        from sdmkit.data.rasters.grids import as_wkt, project
-
         if self.crs is None:
             raise ValueError(
                 "Expected coordinates with a CRS, to measure kilometres, found none. Pass crs=."
@@ -72,8 +69,6 @@ class Places:
 
     def in_space(self) -> np.ndarray:
         """Kilometres (n, 3) from the Earth's centre. Compare their distances with a `chord`."""
-        from sdmkit.data.rasters.grids import transformer
-
         convert: Any = transformer(WGS84, GEOCENTRIC)
         return np.column_stack(convert.transform(*self.degrees(), np.zeros(len(self)))) / 1000
 

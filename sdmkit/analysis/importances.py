@@ -1,7 +1,5 @@
 """Permutation importance: how much a model loses when a covariate is shuffled."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The metrics of one species, from its predictions at presences and at absences."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 

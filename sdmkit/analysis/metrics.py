@@ -1,7 +1,5 @@
 """Score predictions against surveys, for every species at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -13,7 +11,7 @@ from sdmkit.data.lifting import is_xarray, list_names, require_names, scale_of
 from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites import Sites
 
-Metrics = str | Iterable[str] | None
+type Metrics = str | Iterable[str] | None
 
 ABUNDANCE_CLASSES = ("rare", "common", "abundant")
 #: Species' columns are made contiguous in tiles that stay in the processor's cache.
@@ -186,7 +184,7 @@ def per_species(given: Any, species: pd.Index, what: str) -> np.ndarray:
         given = named[species]
     try:
         return np.broadcast_to(np.asarray(given, np.float64), len(species))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"Expected {what} as one number, or one for each of the {len(species)} species, "
             f"found {type(given).__name__} of shape {np.shape(given)}."

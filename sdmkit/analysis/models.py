@@ -1,18 +1,17 @@
 """What the analyses ask of a model and its sites, in plain arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
 from sdmkit.data.lifting import is_xarray, require_names
 from sdmkit.data.sites import Sites
 
-Columns = dict[Hashable, np.ndarray]
+type Columns = dict[Hashable, np.ndarray]
 
 #: Predictions held at once.
 BLOCK_VALUES = 1 << 24
@@ -82,8 +81,6 @@ def predict_columns(model: Any, columns: Columns, output: str, **options: Any) -
     layout = model.schema_.layout
     data: Any
     if any(layout.values()):
-        import xarray as xr
-
         data = xr.Dataset({name: (("site", *dims), columns[name]) for name, dims in layout.items()})
     else:
         data = pd.DataFrame(columns, copy=False)

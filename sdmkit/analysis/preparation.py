@@ -1,7 +1,5 @@
 """Thin clustered records, and limit a study to the land that its species can reach."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from typing import Any

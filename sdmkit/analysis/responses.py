@@ -1,7 +1,5 @@
 """How suitability changes along each covariate."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,17 +1,21 @@
 """Sums of a result: species in each cell, and cells of each species."""
 
-from __future__ import annotations
-
 import warnings
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import dask.array as da
+lazy import xarray as xr
 
 from sdmkit.analysis.metrics import is_probability
 from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.data.lifting import as_matrix, is_xarray, map_species, scale_of, species_of
+lazy from sdmkit.data.lifting_xarray import as_species_array
+lazy from sdmkit.data.output.writing_labels import north_up
+lazy from sdmkit.data.rasters.areas import cell_areas, has_areas
+lazy from sdmkit.data.rasters.grids import grid_of
 
 
 def richness(predicted: Any) -> Any:
@@ -70,11 +74,6 @@ def range_sizes(predicted: Any) -> Any:
 
 
 def _raster_sizes(predicted: Any) -> Any:
-    import dask.array as da
-    import xarray as xr
-
-    from sdmkit.data.lifting_xarray import as_species_array
-
     predicted, areas = _with_areas(as_species_array(predicted))
     values = predicted.chunk(predicted.chunksizes or "auto").data
     if areas is None:  # a row of sites
@@ -103,12 +102,6 @@ def _raster_sizes(predicted: Any) -> Any:
 
 def _with_areas(predicted: Any) -> tuple[Any, Any]:
     """``predicted`` with its sites last, and the lazy areas of its cells if it is a grid."""
-    import dask.array as da
-
-    from sdmkit.data.output.writing_labels import north_up
-    from sdmkit.data.rasters.areas import cell_areas, has_areas
-    from sdmkit.data.rasters.grids import grid_of
-
     others = [dim for dim in predicted.dims if dim != "species"]
     if not {"x", "y"} <= set(others) and ("site" in others or len(others) == 1):
         return predicted.transpose(..., "site" if "site" in others else others[0]), None

@@ -1,7 +1,5 @@
 """Cross-validation on presence-only sites."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +19,7 @@ from sdmkit.analysis.models import predict_columns, record_blocks, require_sites
 from sdmkit.data.lifting import is_xarray
 from sdmkit.data.sites import Sites
 from sdmkit.model.summary import list_settings
+lazy from sdmkit.model.devices import choose_device
 
 #: Training sites that stand for the background when a threshold is chosen.
 THRESHOLD_SITES = 20_000
@@ -120,8 +119,6 @@ def _count_jobs(model: Any, sites: Sites, n_folds: int) -> int:
     worthwhile = sites.counts.nnz * n_folds >= PARALLEL_PRESENCES and len(sites) <= PARALLEL_SITES
     if not (worthwhile and hasattr(model, "device")) or is_xarray(sites.covariates):
         return 1
-    from sdmkit.model.devices import choose_device
-
     on_cpu = choose_device(model.device).type == "cpu"
     return min(joblib.cpu_count(), n_folds, MOST_JOBS) if on_cpu else 1
 

@@ -1,7 +1,5 @@
 """What all binarizers share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from numbers import Integral
@@ -23,6 +21,7 @@ from sdmkit.data.lifting import (
     species_of,
 )
 from sdmkit.data.pairing import Pair, pair_species
+lazy from sdmkit.data.lifting_xarray import as_species_array
 
 PRESENCE = {"scale": "presence"}
 #: Its threshold belongs to one map, so whatever compares two maps has to know.
@@ -109,16 +108,12 @@ def count_species(predicted: Any) -> int:
     if not is_xarray(predicted):
         shape = np.shape(predicted)
         return (shape if len(shape) == 2 else as_matrix(predicted).shape)[1]
-    from sdmkit.data.lifting_xarray import as_species_array
-
     return as_species_array(predicted).sizes.get("species", 1)
 
 
 def scale_in(predicted: Any) -> str | None:
     """The scale of ``predicted``, which a Dataset may keep on its variable alone."""
     if is_xarray(predicted):
-        from sdmkit.data.lifting_xarray import as_species_array
-
         return scale_of(as_species_array(predicted)) or scale_of(predicted)
     return scale_of(predicted)
 

@@ -1,7 +1,5 @@
 """Score presence against surveys, and compare binarizers as the MaxExp paper does."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real

@@ -1,7 +1,5 @@
 """The one way this package compiles a loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

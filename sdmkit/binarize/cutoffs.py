@@ -3,8 +3,6 @@
 A value is present when it is at or above the cutoff. An infinite cutoff predicts nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from sdmkit.binarize.scores import Score, ScoreLike, resolve_score
 
 #: From one species' values and its 0/1 observations, with a presence among them, to a cutoff.
-SpeciesRule = Callable[[np.ndarray, np.ndarray], float]
+type SpeciesRule = Callable[[np.ndarray, np.ndarray], float]
 
 _TIE = 1e-12
 _TILE_VALUES = 2**18

@@ -4,8 +4,6 @@ With gᵢ(z) = 1 − pᵢ + pᵢz and G = ∏gᵢ, each expectation is a sum ove
 rule. docs/binarization.md derives the formulas and the bound on the head.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sdmkit.binarize.compiling import kernel

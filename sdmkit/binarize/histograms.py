@@ -5,8 +5,6 @@ the expected score of cutting at every bin edge. Further passes split only the t
 best edge, until nothing that matters is left to gain. Memory does not grow with the cells.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import dask.array as da

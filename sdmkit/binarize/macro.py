@@ -1,7 +1,5 @@
 """The macro-averaged MaxExp on rasters: each species' map is one choice among its cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import partial
 from math import prod

@@ -1,7 +1,5 @@
 """MaxExp and SSE: assemblages chosen from the probabilities alone."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
@@ -19,6 +17,7 @@ from sdmkit.binarize.base import (
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
 from sdmkit.data.lifting import as_matrix, is_xarray, map_species, species_of
+lazy from sdmkit.binarize import macro
 
 DETAILS = ("k", "expected_score")
 
@@ -70,8 +69,6 @@ class MaxExp(Binarizer):
         if self.average == "samples":
             return map_presence(ranking.presence, predicted)
         if is_xarray(predicted):
-            from sdmkit.binarize import macro
-
             return macro.presence(predicted, score, ranking)
         return map_species(lambda p: ranking.presence(p.T).T, predicted, attrs=MACRO_PRESENCE)
 
@@ -84,8 +81,6 @@ class MaxExp(Binarizer):
         score, ranking = self._prepare(predicted, expect=True)
         if self.average == "macro":
             if is_xarray(predicted):
-                from sdmkit.binarize import macro
-
                 return macro.details(predicted, score, ranking, DETAILS)
             found, species = ranking.details(as_matrix(predicted).T), species_of(predicted)
             return found if species is None else pd.DataFrame(found, species, list(DETAILS))
@@ -107,8 +102,6 @@ class MaxExp(Binarizer):
         )
         if score.family == "custom":
             if self.average == "macro" and is_xarray(predicted):
-                from sdmkit.binarize import macro
-
                 recursion.require_short(macro.count_cells(predicted))
             # Each table of the user's function is shared by a tile, so tiles are large.
             return score, ranking(partial(recursion.best_sizes, score=score), tile_values=2**20)

@@ -4,8 +4,6 @@ Every named score divides by a count. Written as Σ w·exp(−a·s), the expecta
 a product over independent species, and no table of counts is needed.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

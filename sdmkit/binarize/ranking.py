@@ -4,8 +4,6 @@ Rows go through in tiles that fit the cache, so working memory is linear in the 
 NumPy's vectorised sort orders a whole row faster than compiled code can select its head.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ from numpy.typing import ArrayLike
 from sdmkit.binarize.compiling import kernel, read_only
 
 #: From rows sorted upwards and the number of values known in each, to k and an expected score.
-SizeRule = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type SizeRule = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 # A species-major array is read in runs of a tile's height, and short runs defeat the prefetcher.
 _SHORTEST_RUN = 256

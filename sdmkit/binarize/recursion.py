@@ -4,8 +4,6 @@ This is the paper's recursion, kept to the counts that have any probability and 
 at once, so that one table of the user's function serves them all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import isqrt
 from typing import NamedTuple

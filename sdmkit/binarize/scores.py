@@ -1,7 +1,5 @@
 """Scores of a presence prediction, as functions of (tp, fp, fn, tn)."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 
 #: ``"f1"``, ``"f2"``, any other ``"f<beta>"``, ``"jaccard"``, ``"tss"``, or a function.
-ScoreLike = str | Callable[..., Any]
+type ScoreLike = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -85,6 +83,6 @@ def _call_custom(function: Callable[..., Any], counts: Any) -> np.ndarray:
         values = np.asarray(function(*(np.array(n) for n in counts)), np.float64)
         if values.shape == counts[0].shape:
             return values
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass  # Written for single numbers, with `if` or `math`. A real fault raises again below.
     return np.vectorize(on_numbers, otypes=[np.float64])(*counts)

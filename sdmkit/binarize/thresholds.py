@@ -1,7 +1,5 @@
 """The baselines: one threshold, a threshold per species, or the same number at every site."""
 
-from __future__ import annotations
-
 import warnings
 from numbers import Integral, Real
 from typing import Any, Self

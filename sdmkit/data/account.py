@@ -1,7 +1,5 @@
 """The account of records: those read are those used plus those dropped, by reason."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -11,7 +9,7 @@ import pandas as pd
 from sdmkit.data.lifting import list_names
 
 #: Species, or None where there is none; reason; number of rows.
-Dropped = list[tuple[Hashable | None, str, int]]
+type Dropped = list[tuple[Hashable | None, str, int]]
 #: Users filter on reasons, so rasters, tables and R must all word this one alike.
 MISSING_COVARIATES = "missing covariates"
 

@@ -1,7 +1,5 @@
 """How much random background a set of records needs."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How many cells go in a block, given a memory budget."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Sequence

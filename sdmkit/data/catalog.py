@@ -1,7 +1,5 @@
 """Real data sets by name, from ``data_catalog.yaml`` or from a catalog file of your own."""
 
-from __future__ import annotations
-
 import glob
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -19,6 +17,7 @@ from sdmkit.data.surveys import read_surveys
 from sdmkit.data.tables.cells import tidy_name
 from sdmkit.data.tables.columns import as_list
 from sdmkit.data.tables.reader import read_table
+lazy from sdmkit.data.covariates import open_covariates
 
 __all__ = ["Data", "available", "fetch", "groups", "load"]
 
@@ -240,8 +239,6 @@ def _open_rasters(entry: Entry, files: dict[str, Path]) -> dict[str, Any]:
 
 
 def _open(entry: Entry, files: dict[str, Path], key: str, categorical: list[str]) -> Any:
-    from sdmkit.data.covariates import open_covariates
-
     spec = entry.fields[key]
     source: Any = _matching(entry, files, spec)
     if isinstance(spec, dict):

@@ -1,7 +1,5 @@
 """Read and check a catalog file."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath

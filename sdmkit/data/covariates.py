@@ -1,7 +1,5 @@
 """Rasters of any format and grid as one lazy cube."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -9,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
+lazy from odc.geo.xr import xr_zeros
 
 from sdmkit.data.lifting import list_names, require_names
 from sdmkit.data.rasters import alignment, regions
@@ -17,6 +16,7 @@ from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
 from sdmkit.data.rasters.layers_xarray import DECODED, array_layers, file_layers
 from sdmkit.data.rasters.sources import Source, find_sources
+lazy from sdmkit.data.rasters.layers_table import table_layers
 
 
 def open_covariates(
@@ -93,16 +93,14 @@ def _layers(source: Any) -> list[Layer]:
     if isinstance(source, xr.Dataset | xr.DataArray):
         return array_layers(source)
     if isinstance(source, pd.DataFrame):
-        from sdmkit.data.rasters.layers_table import table_layers
-
         return table_layers(source)
     if isinstance(source, str | os.PathLike):
-        return [layer for found in find_sources(source) for layer in _source_layers(found)]
+        return [*_source_layers(found) for found in find_sources(source)]
     if isinstance(source, Mapping):
-        layers = [layer for name, item in source.items() for layer in _named(name, _layers(item))]
+        layers = [*_named(name, _layers(item)) for name, item in source.items()]
     elif isinstance(source, Iterable) and not hasattr(source, "shape"):
         items = sorted(source) if isinstance(source, set) else source
-        layers = [layer for item in items for layer in _layers(item)]
+        layers = [*_layers(item) for item in items]
     else:
         raise ValueError(
             "Expected paths, xarray objects or a table of x, y and values as covariates, "
@@ -115,8 +113,6 @@ def _layers(source: Any) -> list[Layer]:
 
 def _source_layers(source: Source) -> list[Layer]:
     if source.kind == "table":
-        from sdmkit.data.rasters.layers_table import table_layers
-
         return table_layers(source.local_path())
     return gdal_layers(source) if source.kind == "gdal" else file_layers(source)
 
@@ -175,8 +171,6 @@ def _grid_like(like: Any, layers: list[Layer], wkt: str | None) -> Grid:
     if isinstance(like, str) and (named := [layer for layer in layers if layer.name == like]):
         return named[0].grid
     if hasattr(type(like), "affine"):  # odc-geo's GeoBox
-        from odc.geo.xr import xr_zeros
-
         like = xr_zeros(like, chunks=(-1, -1))
     grid = like if isinstance(like, Grid) else alignment.common_grid(_layers(like))
     return replace(grid, wkt=grid.wkt or wkt)

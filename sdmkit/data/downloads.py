@@ -1,7 +1,5 @@
 """Find a data set's files, or download them. Only whole, verified files are ever kept."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tarfile

@@ -1,7 +1,5 @@
 """The values of a raster at points."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

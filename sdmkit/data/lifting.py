@@ -4,8 +4,6 @@ Models and binarizers are written once, for a block of sites. What comes out of 
 what went in, and labelled results carry ``attrs["scale"]``.
 """
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -14,10 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+lazy from sdmkit.data import lifting_xarray
+
 #: Covariate name to its values, with sites on the first axis.
-Columns = Mapping[Hashable, np.ndarray]
+type Columns = Mapping[Hashable, np.ndarray]
 #: Covariate name to the dimensions and sizes it has at each site: empty for a plain layer.
-Layout = Mapping[Hashable, Mapping[str, int]]
+type Layout = Mapping[Hashable, Mapping[str, int]]
 
 SUITABILITY_SCALES = ("cloglog", "logistic", "raw", "link")
 
@@ -42,8 +42,6 @@ def map_covariates(
     so they must differ whenever the values can.
     """
     if is_xarray(data):
-        from sdmkit.data import lifting_xarray
-
         return lifting_xarray.map_covariates(function, data, layout, species, attrs, check, memory)
     columns = select_columns(data, layout)
     if check is not None:
@@ -64,8 +62,6 @@ def map_species(
     then gives a Dataset with those variables.
     """
     if is_xarray(predicted):
-        from sdmkit.data import lifting_xarray
-
         return lifting_xarray.map_species(function, predicted, attrs, outputs)
     names = species_of(predicted) if outputs is None else outputs
     return _label(function(as_matrix(predicted)), predicted, names, attrs)

@@ -5,8 +5,6 @@ It is cut into *blocks* small enough for the species to fit in memory. A *gate*,
 block waits, checks a sample from a few tiles.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import statistics
@@ -31,9 +29,9 @@ _SAMPLE_CELLS = 4096
 _ENOUGH_CELLS = 256
 _PROBES = (4, 16)
 
-Check = Callable[[Columns], None]
+type Check = Callable[[Columns], None]
 #: A step along dimensions such as time, to its number of valid cells and a sample of them.
-Samples = dict[tuple[int, ...], tuple[int, Columns]]
+type Samples = dict[tuple[int, ...], tuple[int, Columns]]
 
 
 class Tile:

@@ -1,7 +1,5 @@
 """The xarray side of the lift: dimensions, coordinates and labels around one task a block."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 

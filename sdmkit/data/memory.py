@@ -1,7 +1,5 @@
 """How much memory a job can count on."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import psutil

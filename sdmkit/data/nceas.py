@@ -1,13 +1,12 @@
 """The tables of the NCEAS benchmark, by region and biological group."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import geopandas
 
 from sdmkit.data.catalog_file import Entry
 from sdmkit.data.lifting import list_names
@@ -23,8 +22,6 @@ def load_group(
     entry: Entry, region: str | None, group: str | None, find: Callable[[str], Path]
 ) -> dict[str, Any]:
     """The fields of a `Data` for one group. ``find`` gives the file of a path in the catalog."""
-    import geopandas
-
     region, group = _choose(entry, region, group)
     spec = entry.fields["regions"][region]
     codes, categorical = spec["groups"][group], spec.get("categorical", [])

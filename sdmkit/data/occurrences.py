@@ -1,14 +1,13 @@
 """Presence records from a file or a data frame."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy import geopandas
 
 from sdmkit.data.account import require_rows, sift, warn_of_lost_species
 from sdmkit.data.lifting import list_names
@@ -17,9 +16,6 @@ from sdmkit.data.tables.columns import as_list, find_column, is_bookkeeping, nam
 from sdmkit.data.tables.labels import find_presence, is_binary, presence_faults, read_species
 from sdmkit.data.tables.locations import require_locations
 from sdmkit.data.tables.reader import naming, read_table
-
-if TYPE_CHECKING:
-    import geopandas
 
 #: Kept of a GBIF download, beside what the reading needs: enough to filter and to cite it.
 GBIF_COLUMNS = ("gbifID", "datasetKey", "basisOfRecord")
@@ -82,8 +78,6 @@ def read_occurrences(
     >>> len(records), records.attrs["dropped"]
     (1, [('Abies alba', 'no coordinates', 1)])
     """
-    import geopandas
-
     keep = as_list(keep)
     choose = partial(_needed_columns, asked=[species, x, y, presence, *keep])
     table = read_table(

@@ -1,15 +1,16 @@
 """Line up predictions with surveys: species by name, sites by label."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+lazy import xarray as xr
 
 from sdmkit.data.lifting import as_matrix, is_xarray, list_names, require_names
+lazy from sdmkit.data.extraction import extract
+lazy from sdmkit.data.lifting_xarray import as_species_array
 
 
 class Pair(NamedTuple):
@@ -68,13 +69,9 @@ def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
         raise ValueError("Expected observed presences and absences, sites by species, found None.")
     predicted, observed = _with_species(predicted), _with_species(observed)
     if is_xarray(predicted) and is_xarray(observed):
-        import xarray as xr
-
         predicted, observed = xr.align(predicted, observed, join="exact", exclude=["species"])
         observed = observed.transpose(*predicted.dims)
     elif is_xarray(predicted) and predicted.ndim > 2 and isinstance(observed, pd.DataFrame):
-        from sdmkit.data.extraction import extract
-
         predicted = extract(predicted, observed)
     return _as_table(predicted), _as_table(observed)
 
@@ -82,8 +79,6 @@ def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
 def _with_species(data: Any) -> Any:
     if not is_xarray(data):
         return data
-    from sdmkit.data.lifting_xarray import as_species_array
-
     data = as_species_array(data)
     return data if "species" in data.dims else data.expand_dims("species")
 

@@ -1,7 +1,5 @@
 """Open what ``write`` stored, with its labels."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

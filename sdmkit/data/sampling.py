@@ -1,7 +1,5 @@
 """From records and a cube to the sites that a model is fitted on."""
 
-from __future__ import annotations
-
 import numbers
 import os
 import warnings

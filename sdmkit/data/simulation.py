@@ -1,7 +1,5 @@
 """Seeded virtual landscapes and species, for which the truth is known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

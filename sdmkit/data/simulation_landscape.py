@@ -1,7 +1,5 @@
 """A virtual landscape: smooth random fields that can be read at any cell, in any order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Virtual species: Gaussian niches, and the records and surveys that they give rise to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Holding the covariates of sites, in memory or on disk, until it is known which are kept."""
 
-from __future__ import annotations
-
 import io
 import math
 import shutil

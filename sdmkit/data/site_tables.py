@@ -1,7 +1,5 @@
 """Build sites from records that already carry their covariates."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -32,6 +30,7 @@ from sdmkit.data.tables.columns import (
 from sdmkit.data.tables.labels import find_presence, presence_faults, read_species
 from sdmkit.data.tables.locations import Locations, locate
 from sdmkit.data.tables.reader import naming, read_table
+lazy from sdmkit.data.rasters.grids import as_wkt, project
 
 #: Maxent's mark for a missing value, which its samples-with-data files carry.
 NODATA = -9999
@@ -243,8 +242,6 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
                 "table and text in the other."
             )
     if crs and locations and locations.crs and locations.crs != crs:
-        from sdmkit.data.rasters.grids import as_wkt, project
-
         moved = project(rows.xy[:, 0], rows.xy[:, 1], as_wkt(locations.crs), as_wkt(crs))
         return _Rows(rows.covariates, np.column_stack(moved))
     return rows

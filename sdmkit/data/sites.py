@@ -1,7 +1,5 @@
 """Sites: the covariates and sparse record counts that a model is fitted on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -13,6 +11,7 @@ from scipy import sparse
 from sdmkit.data.account import dropped_table, list_reasons, lost_species
 from sdmkit.data.lifting import is_xarray, list_names, require_names
 from sdmkit.data.summary import Summary
+lazy from sdmkit.data.site_tables import read_background, read_records, site_fields
 
 
 @dataclass(eq=False, repr=False)
@@ -119,8 +118,6 @@ class Sites:
           records     4 read = 3 used + 1 dropped
           dropped     missing covariates: 1
         """
-        from sdmkit.data.site_tables import read_background, read_records, site_fields
-
         records = read_records(table, species, name, presence, covariates, categorical, x, y, crs)
         extra = None if background is None else read_background(background, records, x, y)
         return cls(**site_fields(records, extra, n_background, random_state))

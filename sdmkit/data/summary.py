@@ -1,7 +1,5 @@
 """A few labelled lines about an object, for a console, a notebook or a report."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from html import escape
 

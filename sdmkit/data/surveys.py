@@ -1,14 +1,13 @@
 """Presence-absence surveys, from wide or long tables."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+lazy import geopandas
 
 from sdmkit.data.account import Dropped, dropped_table, list_reasons, require_rows, sift
 from sdmkit.data.lifting import list_names, require_names
@@ -30,9 +29,6 @@ from sdmkit.data.tables.labels import (
 )
 from sdmkit.data.tables.locations import Locations, require_locations
 from sdmkit.data.tables.reader import naming, read_table
-
-if TYPE_CHECKING:
-    import geopandas
 
 
 def read_surveys(
@@ -91,8 +87,6 @@ def read_surveys(
     0  1.0  1.0  POINT (5 1)
     1  0.0  1.0  POINT (9 3)
     """
-    import geopandas
-
     if blank not in (None, "absent", "unknown"):
         raise ValueError(f'Expected blank="absent" or "unknown", found {blank!r}.')
     table = read_table(

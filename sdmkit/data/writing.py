@@ -1,7 +1,5 @@
 """Write results and covariates to disk, chunk by chunk."""
 
-from __future__ import annotations
-
 import errno
 import os
 import warnings
@@ -31,7 +29,7 @@ from sdmkit.data.output.writing_labels import (
 )
 from sdmkit.data.output.writing_workspace import Workspace, workspace_for
 
-PathLike = str | os.PathLike
+type PathLike = str | os.PathLike
 
 FORMATS = {
     ".zarr": "zarr",

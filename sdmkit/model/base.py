@@ -1,7 +1,5 @@
 """What every species model shares: scales of output, probabilities, and the lift."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, Self
@@ -30,8 +28,9 @@ from sdmkit.model.schema import Schema, iter_blocks
 from sdmkit.model.summary import summarise
 from sdmkit.model.tensorfile import digest
 from sdmkit.model.training_data import as_sites
+lazy from sdmkit.data.extraction import extract
 
-Species = Hashable | Iterable[Hashable] | None
+type Species = Hashable | Iterable[Hashable] | None
 
 
 class SpeciesModel(BaseEstimator):
@@ -283,8 +282,6 @@ def covariates_at(X: Any, observed: Any) -> Any:
     if isinstance(X, Sites):
         return X.covariates
     if is_xarray(X) and "site" not in X.dims and observed is not None:
-        from sdmkit.data.extraction import extract
-
         return extract(X, observed)
     return X
 

@@ -1,7 +1,5 @@
 """Lay out sites and their sparse records as batches of softmax groups."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

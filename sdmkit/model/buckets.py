@@ -5,8 +5,6 @@ would teach nothing about the rest. Site ``i`` goes to bucket ``i % n``: every b
 sample of all the sites, and the trainer holds one bucket at a time.
 """
 
-from __future__ import annotations
-
 import tempfile
 from itertools import count
 from math import isqrt

@@ -1,7 +1,5 @@
 """Calibration of any model's output into probabilities of presence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +23,7 @@ from sdmkit.data.pairing import pair_species
 from sdmkit.model.curves import Curve, curve_from_surveys, shift_to_richness
 from sdmkit.model.levels import BLOCK_VALUES, Histogram
 from sdmkit.model.outputs import INVERSE_LINKS
+lazy from sdmkit.data.lifting_xarray import as_species_array
 
 SCALES = ("probability", *SUITABILITY_SCALES)
 #: A raster's mean richness is taken on a regular sample of about this many values.
@@ -128,8 +127,6 @@ def _as_array(predicted: Any) -> Any:
     """A raster as one DataArray with NaN for nodata. A Dataset may keep the scale on either."""
     if not is_xarray(predicted):
         return predicted
-    from sdmkit.data.lifting_xarray import as_species_array
-
     array = as_species_array(predicted)
     scale = scale_of(array) or scale_of(predicted)
     return array if scale is None else array.assign_attrs(scale=scale)

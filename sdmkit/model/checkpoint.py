@@ -1,7 +1,5 @@
 """The state of a run on disk, from which a killed fit resumes."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable

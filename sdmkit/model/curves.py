@@ -1,7 +1,5 @@
 """Curves from log intensity to probability of presence: p = 1 − exp(−exp(slope·z + intercept))."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 

@@ -1,7 +1,5 @@
 """Where, in what precision and on how many threads the network runs."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Encoders: from inputs (members, sites, inputs) to features (members, sites, features)."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 

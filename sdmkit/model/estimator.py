@@ -1,7 +1,5 @@
 """The DeepMaxent estimator."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings
@@ -22,7 +20,7 @@ from sdmkit.model.recipe import PAPER
 from sdmkit.model.summary import account_of
 from sdmkit.model.training_data import as_sites, require_contrast
 
-Auto = Literal["auto"]
+type Auto = Literal["auto"]
 
 
 class DeepMaxent(SpeciesModel):

@@ -1,7 +1,5 @@
 """One fit from start to end: settings, encoding, training, and the normalisers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import closing
@@ -12,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
+lazy from dask.utils import parse_bytes
 
 from sdmkit.data.lifting import is_xarray, select_columns
 from sdmkit.data.memory import free_memory
@@ -180,8 +179,6 @@ def _budget(memory: int | str | None) -> int:
     if memory is None:
         return free_memory() // 2
     if isinstance(memory, str):
-        from dask.utils import parse_bytes
-
         memory = parse_bytes(memory)
     if memory < LEAST_MEMORY:
         raise ValueError(f"Expected memory of at least 1 MB, such as '2GB'; found {memory} bytes.")

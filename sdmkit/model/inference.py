@@ -1,7 +1,5 @@
 """Run a trained network on blocks of sites, on whichever device the process has."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, field
 from typing import Any

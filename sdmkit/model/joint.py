@@ -1,7 +1,5 @@
 """Surveys in the fit: a presence-absence likelihood on the intensity that records share."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

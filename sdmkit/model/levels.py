@@ -4,8 +4,6 @@ Every output scale is normalised by these figures, so that a prediction never de
 other sites predicted with it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 Each returns a sum over the batch and the members. None builds dense targets.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The network: a shared encoder and a linear head per species, for each ensemble member."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

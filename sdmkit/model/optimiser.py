@@ -1,7 +1,5 @@
 """Adam with the L2 penalty in the gradient, and the learning-rate schedule."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """From a model's log intensity to the scale that the user asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,7 +13,7 @@ from sdmkit.model.curves import Curve
 from sdmkit.model.devices import sharing_cores
 
 #: From covariates to a new tensor (species, sites) of log intensity, NaN at a missing site.
-Link = Callable[[Columns], Tensor]
+type Link = Callable[[Columns], Tensor]
 
 BLOCK_VALUES, BLOCK_SITES = 1 << 22, 1 << 16
 

@@ -1,7 +1,5 @@
 """The settings of one fit, and the rule by which the automatic ones follow from the data's size."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from math import ceil, inf, log2

@@ -1,7 +1,5 @@
 """The ResNet-18 for per-site cubes, after Appendix B.2 of the DeepMaxent paper."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 
@@ -40,7 +38,7 @@ class CubeResNet(nn.Module):
             nn.LayerNorm(list(self.image)),
             _convolution(self.image[0], 64),
             nn.ReLU(),
-            *map(_Block, channels[:-1], channels[1:]),
+            *map(_Block, channels[:-1], channels[1:], strict=True),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
             nn.Linear(512, EMBEDDING),

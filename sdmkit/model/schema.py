@@ -1,7 +1,5 @@
 """What a model remembers of its covariates, and how it turns them into numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields
@@ -141,7 +139,8 @@ class Schema:
     def slices(self) -> dict[Hashable, slice]:
         """Where each covariate lies among the encoded inputs."""
         edges = np.cumsum([0, *(covariate.width for covariate in self.covariates.values())])
-        return dict(zip(self.covariates, map(slice, edges[:-1], edges[1:]), strict=True))
+        places = map(slice, edges[:-1], edges[1:], strict=True)
+        return dict(zip(self.covariates, places, strict=True))
 
     def arrange(self, dataset: Any) -> Any:
         """A Dataset with its bands, seasons and so on in the order of training.
@@ -341,7 +340,7 @@ class _Frequencies:
     def add(self, values: np.ndarray) -> None:
         codes, found = pd.factorize(values)
         _refuse_missing(self.name, codes >= 0)
-        for label, count in zip(_labels(found), np.bincount(codes), strict=True):
+        for label, count in zip(_labels(found), np.bincount(codes).tolist(), strict=True):
             self.counts[label] = self.counts.get(label, 0) + count
         if len(self.counts) > MAX_CATEGORIES:
             raise ValueError(

@@ -1,10 +1,8 @@
 """The model file. docs/model-format.md describes it."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +17,7 @@ from sdmkit.model.network import Network
 from sdmkit.model.recipe import Recipe
 from sdmkit.model.schema import Schema, plain
 from sdmkit.model.tensorfile import grouped, read_file, ungrouped, write_file
-
-if TYPE_CHECKING:
-    from sdmkit.model.estimator import DeepMaxent
+lazy from sdmkit.model.estimator import DeepMaxent
 
 KIND = "sdmkit model"
 #: Parameters that belong to the machine or the session, not to the model.
@@ -73,8 +69,6 @@ def load_model(
     device
         Where the model will predict.
     """
-    from sdmkit.model.estimator import DeepMaxent
-
     description, arrays = read_file(path, KIND)
     groups, parameters = grouped(arrays), description["parameters"]
     recipe = Recipe(**description["recipe"])

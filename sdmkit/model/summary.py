@@ -1,7 +1,5 @@
 """What a model was given, what it chose and what it learned from, in a few lines."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sdmkit.data.lifting import list_names

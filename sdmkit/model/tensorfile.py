@@ -1,7 +1,5 @@
 """One safetensors file with a JSON description: the container of models and checkpoints."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -14,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, np.ndarray]
 FORMAT_VERSION = 1
 
 
@@ -77,7 +75,7 @@ def read_file(path: str | os.PathLike[str], kind: str) -> tuple[Any, dict[str, n
         description = json.loads(metadata["description"])
         if digest(description, arrays) == metadata["sha256"]:
             return description, arrays
-    except (KeyError, json.JSONDecodeError):
+    except KeyError, json.JSONDecodeError:
         pass
     raise ValueError(f"{path} is damaged: its content does not match its checksum.")
 
@@ -104,5 +102,5 @@ def _kind(path: Path) -> str | None:
     try:
         with safe_open(path, "numpy") as file:
             return (file.metadata() or {}).get("kind")
-    except (SafetensorError, OSError):
+    except SafetensorError, OSError:
         return None

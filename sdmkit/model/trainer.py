@@ -1,7 +1,5 @@
 """The training loop, the same for every loss, encoder, device and size of data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """Turn what a user passes to ``fit`` into checked ``Sites``."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+lazy import xarray as xr
 
 from sdmkit.data.lifting import is_xarray, list_names, require_names
 from sdmkit.data.sites import Sites
@@ -92,8 +91,6 @@ def _as_covariates(X: Any) -> Any:
         raise ValueError(f"Expected X as sites by covariates, found shape {values.shape}.")
     if values.ndim == 2:
         return pd.DataFrame(values, copy=False)
-    import xarray as xr
-
     return xr.Dataset({0: (("site", *(f"dim_{i}" for i in range(1, values.ndim))), values)})
 
 

@@ -5,8 +5,6 @@ shifts a layer by a few degrees; other units stretch it by a power of ten or mov
 In another place anything can differ, so there a layer's name helps to tell which it is.
 """
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Hashable

@@ -4,8 +4,6 @@ It imports no rpy2, which can crash in a Python that R embeds. Every call takes 
 values and keeps nothing, so R's objects hold no pointer into Python and can be saved.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,6 +27,7 @@ from sdmkit.r.inputs import (
 from sdmkit.r.legends import translate_categories, unpack_legend
 from sdmkit.r.models import pack_model
 from sdmkit.r.tables import Packed, category_text, pack_sites, pack_table
+lazy from sdmkit.r.rasters import as_result, pack_raster
 
 BINARIZERS = {
     "maxexp": "MaxExp",
@@ -170,8 +169,6 @@ def load_model(path: str) -> Packed:
 
 def _pack(value: Any, output: Packed | None) -> Any:
     if is_xarray(value) and output:
-        from sdmkit.r.rasters import pack_raster
-
         return pack_raster(value, **output)
     if isinstance(value, np.ndarray):
         return value.astype(np.float64)
@@ -256,8 +253,6 @@ def _predictions(predicted: Any) -> Any:
     predicted = unpack(predicted)
     if not is_xarray(predicted):
         return predicted
-    from sdmkit.r.rasters import as_result
-
     return as_result(predicted)
 
 

@@ -1,7 +1,5 @@
 """Our objects as R's, and R's as ours."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
+lazy from rpy2 import robjects
 
 from sdmkit.data.lifting import is_xarray, require_names
 from sdmkit.data.sites import Sites
@@ -18,6 +17,7 @@ from sdmkit.model.schema import Categorical, Schema
 from sdmkit.r import session, tables
 from sdmkit.r.estimators import SCHEMA_BYTES, DismoMaxent, Maxnet, RModel
 from sdmkit.r.models import pack_model, unpack_model
+lazy from sdmkit.r.rasters import as_result, pack_raster, unpack_raster
 
 #: How ``objects.R`` writes a character of a category that R's parser could take for code.
 ESCAPE = re.compile(r"\\U\{([0-9a-f]+)\}")
@@ -39,8 +39,6 @@ def to_r(value: Any) -> Any:
             converted = _export(value)
         else:
             converted = session.call("unpack", _pack(value), convert=False)
-        from rpy2 import robjects
-
         # By hand: rpy2's converters would turn a data.frame straight back once pandas2ri is loaded.
         if is_xarray(value):
             return robjects.RS4(converted)
@@ -69,8 +67,6 @@ def from_r(value: Any, sites: Sites | None = None) -> Any:
     if packed["packed"] == "peers":
         return _import(packed, sites)
     if packed["packed"] == "raster":
-        from sdmkit.r.rasters import as_result, unpack_raster
-
         cube = unpack_raster(packed)
         return as_result(cube) if "scale" in cube.attrs else cube
     unpackers = {"table": tables.unpack_table, "sites": tables.unpack_sites, "model": unpack_model}
@@ -79,8 +75,6 @@ def from_r(value: Any, sites: Sites | None = None) -> Any:
 
 def _pack(value: Any) -> tables.Packed:
     if is_xarray(value):
-        from sdmkit.r.rasters import pack_raster
-
         return pack_raster(value, session.call("scratch_file"))
     if isinstance(value, pd.DataFrame | pd.Series):
         return tables.pack_table(value.to_frame() if isinstance(value, pd.Series) else value)

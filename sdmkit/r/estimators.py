@@ -1,7 +1,5 @@
 """maxnet and maxent.jar as estimators for many species."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Input files for the Java program Maxent: samples with data, and ASCII grids."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterable
 from contextlib import ExitStack

@@ -4,8 +4,6 @@ R has one thread and is absent from most dask workers, so it only fits. Its coef
 as data: no text from a model is ever evaluated.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -19,10 +17,10 @@ import torch
 from sdmkit.data.lifting import Columns
 from sdmkit.model.schema import Categorical, Schema, as_numbers
 
-Span = tuple[float, float]
+type Span = tuple[float, float]
 #: From a covariate's name in R to ours; and from that name and a category in R to its position.
-NameOf = Callable[[str], Hashable]
-CodeOf = Callable[[str, str], int]
+type NameOf = Callable[[str], Hashable]
+type CodeOf = Callable[[str, str], int]
 
 EVERYTHING = (-math.inf, math.inf)
 

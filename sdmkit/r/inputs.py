@@ -1,7 +1,5 @@
 """From the ways in which R users pass records and covariates to ``Sites``."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +19,7 @@ from sdmkit.model.training_data import as_sites
 from sdmkit.r.legends import pack_legend
 from sdmkit.r.models import unpack_model
 from sdmkit.r.tables import Packed, doubles, unpack_sites, unpack_table
+lazy from sdmkit.r.rasters import unpack_raster
 
 READING = {"species", "x", "y", "crs", "name", "presence"}
 FILTERS = {"years", "max_uncertainty", "layer", "encoding"}
@@ -34,8 +33,6 @@ def unpack(value: Any) -> Any:
         return doubles(value)
     kind = value.get("packed") if isinstance(value, dict) else None
     if kind == "raster":
-        from sdmkit.r.rasters import unpack_raster
-
         return unpack_raster(value)
     unpackers = {"table": unpack_table, "sites": unpack_sites, "model": unpack_model}
     return unpackers[kind](value) if kind else value

@@ -4,8 +4,6 @@ A model fitted on such a raster knows the codes, so that its file suits the same
 Before it predicts, its categories are put in the terms of the data at hand.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -16,7 +14,7 @@ from sdmkit.data.lifting import is_xarray, list_names
 from sdmkit.model.schema import Categorical, Schema
 from sdmkit.r.tables import Packed, category_text
 
-Legend = Mapping[float, str]
+type Legend = Mapping[float, str]
 
 
 def pack_legend(legend: Legend) -> Packed:

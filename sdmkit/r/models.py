@@ -1,7 +1,5 @@
 """DeepMaxent as plain values: its model file, and what the R package prints of it."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory

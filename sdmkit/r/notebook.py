@@ -1,12 +1,11 @@
 """``%load_ext sdmkit.r``: ``%%R`` cells that take and give our objects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 import xarray as xr
+lazy from rpy2.robjects.conversion import Converter
 
 from sdmkit.data.sites import Sites
 from sdmkit.model.base import SpeciesModel
@@ -21,8 +20,6 @@ KEPT = {"maxnet", "MaxEnt"}
 def load_ipython_extension(ipython: Any) -> None:
     """Load rpy2's ``%%R``, with :func:`to_r` behind ``-i`` and :func:`from_r` behind ``-o``."""
     r = session.interface()
-    from rpy2.robjects.conversion import Converter
-
     ipython.extension_manager.load_extension("rpy2.ipython")
     magics = ipython.magics_manager.registry["RMagics"]
     ours, usual = Converter("sdmkit"), magics.options.converter

@@ -3,8 +3,6 @@
 Cells on disk stay there: what crosses is the path, with what terra knows and the file does not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -38,7 +36,7 @@ def unpack_raster(packed: Packed) -> xr.Dataset:
             f"Expected no layer called {list_names(taken)}, as the grid is. Rename it."
         )
     grid = _grid(packed["grid"], wkt)
-    layers = [layer for source in packed["sources"] for layer in _layers(source, wkt)]
+    layers = [*_layers(source, wkt) for source in packed["sources"]]
     for layer, name, legend in zip(layers, names, packed["legends"], strict=True):
         layer.name, layer.attrs = name, dict(layer.attrs)
         if legend:

@@ -1,7 +1,5 @@
 """The one way into R through rpy2: a lock, our R functions, and plain values in and out."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from functools import cache
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from rpy2 import rinterface, robjects
 
 SCRIPTS = ("transfer.R", "peers.R", "objects.R")
 #: R has one thread. Whatever touches an R object holds this.
@@ -32,13 +31,13 @@ def call(function: str, *arguments: Any, convert: bool = True) -> Any:
 def interface() -> Any:
     """rpy2's low-level interface, which unlike the high one has no rules that differ by thread."""
     try:
-        import rpy2.robjects  # starts R
+        robjects.r  # noqa: B018  (its first use starts R)
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         raise ImportError(
             f"Expected R and the Python package rpy2, found: {error}. Install R and run "
             "`pip install rpy2`, or build sdmkit's environment.yml, which has both."
         ) from error
-    return rpy2.rinterface
+    return rinterface
 
 
 @cache

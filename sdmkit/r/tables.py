@@ -4,18 +4,19 @@ A column crosses as doubles, with NaN for missing, and with its texts listed onc
 nor reticulate then has a missing integer, a missing text or a date to get wrong.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+lazy import geopandas
+lazy import pyproj
 
 from sdmkit.data.lifting import is_xarray, list_names
 from sdmkit.data.sites import Sites
+lazy from sdmkit.data.extraction import as_table
 
-Packed = dict[str, Any]
+type Packed = dict[str, Any]
 
 DAY = 86_400
 
@@ -50,8 +51,6 @@ def unpack_table(packed: Packed) -> pd.DataFrame:
     if packed["rows"]:
         table.index = pd.Index(packed["rows"])
     if points := packed["points"]:
-        import geopandas
-
         x, y = doubles(points["x"]), doubles(points["y"])
         geometry = geopandas.points_from_xy(x, y, crs=points["crs"] or None)
         geometry[np.isnan(x + y)] = None
@@ -79,8 +78,6 @@ def pack_sites(sites: Sites) -> Packed:
 
 def unpack_sites(packed: Packed) -> Sites:
     """The inverse of :func:`pack_sites`."""
-    import pyproj
-
     covariates, counts = unpack_table(packed["covariates"]), unpack_table(packed["counts"])
     species = counts["species"].astype("category").cat
     entries = counts["records"].to_numpy(), (counts["site"].to_numpy(int) - 1, species.codes)
@@ -104,8 +101,6 @@ def covariate_table(covariates: Any) -> pd.DataFrame:
             f"Expected one value at each site for R and Maxent, found further dimensions in "
             f"{list_names(deep)}. Summarise them, or make each step a covariate of its own."
         )
-    from sdmkit.data.extraction import as_table
-
     return as_table(covariates.compute())
 
 

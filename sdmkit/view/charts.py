@@ -1,7 +1,5 @@
 """Charts of what a model learned, and of how well."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An interactive map with a species picker, in HTML that needs no network."""
 
-from __future__ import annotations
-
 import base64
 import io
 import os

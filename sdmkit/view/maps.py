@@ -1,7 +1,5 @@
 """Maps on matplotlib axes."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from typing import Any, Literal

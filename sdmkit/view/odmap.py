@@ -1,7 +1,5 @@
 """The methods of a study in the ODMAP protocol's terms, its software and its citations."""
 
-from __future__ import annotations
-
 import platform
 from importlib.metadata import version
 from typing import Any

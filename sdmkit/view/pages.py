@@ -1,7 +1,5 @@
 """HTML from templates, in which every value is escaped."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rasters cut down to the size of a picture, and records placed on them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import ceil
 from typing import Any

@@ -1,7 +1,5 @@
 """A whole study in one HTML file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from datetime import date

@@ -1,7 +1,5 @@
 """The parts of a report: words, tables and figures."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from contextlib import suppress

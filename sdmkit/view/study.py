@@ -1,7 +1,5 @@
 """The analyses behind a report."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import isqrt

@@ -1,7 +1,5 @@
 """Colours that hold for colour-blind readers, and axes to draw on."""
 
-from __future__ import annotations
-
 import warnings
 from math import ceil
 from typing import Any
@@ -10,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+lazy import matplotlib.pyplot as plt
 
 from sdmkit.analysis.models import choose_names
 
@@ -58,8 +57,6 @@ def panels(n: int, ax: Any, size: tuple[float, float] = (4.0, 3.0)) -> list[Axes
                 "the one to draw."
             )
         return axes[:n]
-    import matplotlib.pyplot as plt
-
     columns = ceil(n / ceil(n / (4 if n > 9 or n in (7, 8) else 3)))
     rows, zoom = ceil(n / columns), 1.3 if n == 1 else 0.85
     inches = columns * size[0] * zoom + 0.6, rows * size[1] * zoom + 0.3

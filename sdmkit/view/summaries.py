@@ -1,16 +1,16 @@
 """What a model or a result is, in a few lines."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from dask.utils import format_bytes
 
 from sdmkit.data.lifting import is_xarray, list_names, scale_of, species_of
 from sdmkit.data.sites import Sites
 from sdmkit.data.summary import Summary
 from sdmkit.model.summary import summarise
+lazy from sdmkit.data.rasters.grids import grid_of
 
 SCALES = {
     "cloglog": "suitability from 0 to 1; it does not compare across species",
@@ -63,10 +63,6 @@ def _of_result(result: Any) -> dict[str, str]:
 
 
 def _of_raster(raster: Any) -> dict[str, str]:
-    from dask.utils import format_bytes
-
-    from sdmkit.data.rasters.grids import grid_of
-
     lines = {"layers": list_names(getattr(raster, "data_vars", ()), 20)}
     if {"y", "x"} <= set(raster.dims):
         grid = grid_of(raster)

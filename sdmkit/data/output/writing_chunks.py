@@ -3,8 +3,6 @@
 Workers write these side by side, and a killed run keeps them. They are Zarr chunks already.
 """
 
-from __future__ import annotations
-
 import errno
 import itertools
 import math
@@ -28,8 +26,8 @@ from sdmkit.data import blocks
 #: The nodata value of a binary map.
 MISSING_BYTE = 255
 
-Index = tuple[int, ...]
-Window = tuple[slice, ...]
+type Index = tuple[int, ...]
+type Window = tuple[slice, ...]
 
 
 def storable(variable: xr.Variable, bytes_allowed: bool) -> da.Array:

@@ -1,7 +1,5 @@
 """Zarr, NetCDF and tables, put together from finished chunks."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -18,7 +16,7 @@ from sdmkit.data.output.writing_chunks import MISSING_BYTE, ChunkFiles
 from sdmkit.data.output.writing_labels import FORMAT_ATTRS, is_grid
 from sdmkit.data.output.writing_names import band_names
 
-Stored = Mapping[Hashable, ChunkFiles]
+type Stored = Mapping[Hashable, ChunkFiles]
 
 #: A spreadsheet runs a cell that starts like this, quoted or not.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")

@@ -1,7 +1,5 @@
 """Bring a result into the form that every format stores: names, attributes, grid and nodata."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Hashable, Mapping

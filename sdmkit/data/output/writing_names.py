@@ -1,7 +1,5 @@
 """Species' names as the names of bands, files and variables."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Cloud-optimised GeoTIFFs, put together from finished chunks: one file, or one per species."""
 
-from __future__ import annotations
-
 import errno
 import itertools
 import json

@@ -1,7 +1,5 @@
 """The folder beside an output in which it is made, so that it appears whole or not at all."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import uuid

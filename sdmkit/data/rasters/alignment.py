@@ -1,7 +1,5 @@
 """Layers on any grids become lazy arrays on one grid, in chunks that suit their files."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +18,7 @@ from sdmkit.data.rasters.layers_xarray import ArrayStore
 from sdmkit.data.rasters.resampling import Resampler, cell_ratio, locate_centres
 from sdmkit.data.rasters.views import View
 
-Chunks = tuple[tuple[int, ...], tuple[int, ...]]
+type Chunks = tuple[tuple[int, ...], tuple[int, ...]]
 
 #: A chunk holds about this many cells, and at most about this many values of all layers.
 CHUNK_CELLS, CHUNK_VALUES = 2**19, 2**25

@@ -1,7 +1,5 @@
 """The ground area of a raster's cells, on the ellipsoid of its CRS."""
 
-from __future__ import annotations
-
 from functools import lru_cache, partial
 
 import dask.array as da

@@ -5,8 +5,6 @@ are the draw (Efraimidis and Spirakis 2006). The time is a hash of the cell's nu
 is the same for any chunking and any scheduler.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import partial
@@ -44,7 +42,7 @@ class Cells:
 
 
 #: Cells, and each layer's values in them.
-Found = tuple[Cells, list[np.ndarray]]
+type Found = tuple[Cells, list[np.ndarray]]
 
 
 @dataclass(frozen=True)

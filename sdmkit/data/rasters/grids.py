@@ -1,7 +1,5 @@
 """A regular north-up grid, and where coordinates fall on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any

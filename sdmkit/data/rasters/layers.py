@@ -1,7 +1,5 @@
 """A layer: one covariate on its own grid, which reads any window on request."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -13,9 +11,9 @@ import numpy as np
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.nodata import Coding
 
-Window = tuple[slice, ...]
+type Window = tuple[slice, ...]
 #: Reads a band's window as stored. A masked array marks cells hidden by a mask band.
-Read = Callable[[int, Window], np.ndarray]
+type Read = Callable[[int, Window], np.ndarray]
 
 SAMPLE_CELLS = 2**20
 

@@ -1,7 +1,5 @@
 """Layers from the formats that GDAL reads: GeoTIFF, VRT, ESRI ASCII, BIL, R's .grd and more."""
 
-from __future__ import annotations
-
 import mmap
 import re
 import threading

@@ -1,7 +1,5 @@
 """Layers from a table with a row per cell: x, y and values."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import xarray as xr

@@ -1,7 +1,5 @@
 """Layers from xarray objects, NetCDF and Zarr."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Hashable, Iterator

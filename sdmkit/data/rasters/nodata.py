@@ -1,7 +1,5 @@
 """From stored numbers to covariate values: nodata, undeclared sentinels, scale and offset."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,7 +11,7 @@ SENTINELS = (9999, -999, -999.9, -9999, -9999.9, -32767, -32768, -99999, -999999
 INT32_SENTINELS = (-(2**31), -(2**31) + 1)
 
 #: Gives values from across a layer. It is called only when a block holds a sentinel.
-Sample = Callable[[], np.ndarray]
+type Sample = Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Points on a grid, and the mix-ups that put them in the wrong place."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Cropping and masking a grid to a polygon."""
 
-from __future__ import annotations
-
 import math
 import os
 from functools import lru_cache
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 import shapely.affinity
+lazy import geopandas as gpd
 
 from sdmkit.data.rasters.grids import EDGE, Grid, as_wkt, describe_bounds, transformer
 
@@ -65,8 +64,6 @@ def _cover(low: float, high: float, first: int, last: int) -> slice:
 
 
 def _outline(region: Any, grid: Grid) -> shapely.Geometry:
-    import geopandas as gpd
-
     if isinstance(region, str | os.PathLike):
         if not Path(region).expanduser().exists():
             raise FileNotFoundError(f"Expected a file of polygons at {region}, found nothing.")

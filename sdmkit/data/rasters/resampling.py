@@ -4,8 +4,6 @@ Each cell's centre is converted exactly. GDAL's warper interpolates centres acro
 it is given, which would make a map depend on its chunks.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable
@@ -17,7 +15,7 @@ import numpy as np
 from sdmkit.data.rasters.grids import Grid, cell_index, project, transformer
 
 #: Reads rows and columns of the source, as (..., rows, columns).
-ReadWindow = Callable[[slice, slice], np.ndarray]
+type ReadWindow = Callable[[slice, slice], np.ndarray]
 
 #: Source values handled at a time.
 PIECE = 2**21

@@ -1,7 +1,5 @@
 """One pass over some of a raster's chunks, each read once with all its layers."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import uuid
@@ -81,7 +79,8 @@ class Scanner:
 
     def chunks(self, cells: np.ndarray, *, everywhere: bool = False) -> list[Chunk]:
         """The chunks that hold some of ``cells``, or all chunks. A cell of -1 is in none."""
-        windows = list(itertools.product(*(map(slice, e[:-1], e[1:]) for e in self.edges)))
+        spans = ([slice(*ends) for ends in itertools.pairwise(edges)] for edges in self.edges)
+        windows = list(itertools.product(*spans))
         inside = np.flatnonzero(cells >= 0)
         rows, cols = np.divmod(cells[inside], self.grid.width)
         down, across = (np.repeat(np.arange(len(e) - 1), np.diff(e)) for e in self.edges)

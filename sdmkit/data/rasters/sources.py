@@ -1,7 +1,5 @@
 """Which raster files a path, folder, glob or URL stands for."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
@@ -14,6 +12,8 @@ from stat import S_ISREG
 from urllib.parse import unquote, urlsplit
 
 from dask.tokenize import tokenize
+lazy import pooch
+lazy import requests
 
 KINDS = {
     **dict.fromkeys([".tif", ".tiff", ".gtiff", ".cog", ".vrt", ".asc", ".bil", ".bip"], "gdal"),
@@ -67,8 +67,6 @@ class Source:
         """The file on this machine, downloaded to the user's cache if need be."""
         if not self.is_url:
             return self.path
-        import pooch
-
         cache = pooch.os_cache("sdmkit") / "covariates"
         name = self.token() + self._name.suffix
         return pooch.retrieve(self.path, known_hash=None, fname=name, path=cache)
@@ -86,8 +84,6 @@ class Source:
     def _headers(self) -> dict[str, str]:
         if not self.path.startswith(("http://", "https://")) or self.kind == "zarr":
             return {}
-        import requests
-
         try:
             reply = requests.get(self.path, headers={"Range": "bytes=0-0"}, stream=True, timeout=60)
         except requests.RequestException as error:

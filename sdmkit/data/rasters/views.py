@@ -1,7 +1,5 @@
 """Layers as they look on the cube's grid: what each task of a cube reads from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from operator import getitem

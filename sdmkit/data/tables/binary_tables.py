@@ -1,7 +1,5 @@
 """Tables in Excel, Parquet, R and GIS files. Each library is imported only when needed."""
 
-from __future__ import annotations
-
 import io
 import struct
 import warnings
@@ -14,6 +12,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy import geopandas
+lazy import openpyxl
+lazy import pyarrow.dataset
+lazy import pyogrio
+lazy import rdata
+lazy import xlrd
 
 from sdmkit.data.lifting import list_names
 from sdmkit.data.tables.cells import tidy_name
@@ -57,8 +61,6 @@ def read_excel(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
 
 
 def _sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
-    import openpyxl
-
     with zipfile.ZipFile(stream) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise ValueError("Expected an Excel workbook, found another kind of zip file.")
@@ -71,8 +73,6 @@ def _sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
 
 
 def _old_sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
-    import xlrd
-
     try:
         book = xlrd.open_workbook(file_contents=stream.read(), logfile=io.StringIO())
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, IndexError, struct.error) as error:
@@ -98,8 +98,6 @@ def _cell_text(cell: Any) -> str | None:
 
 def read_arrow(path: Path, request: Request) -> pd.DataFrame:
     """Parquet or Feather, with or without geometry."""
-    import pyarrow.dataset
-
     kind = "feather" if path.suffix.lower() in (".feather", ".arrow") else "parquet"
     try:
         dataset = pyarrow.dataset.dataset(path, format=kind)
@@ -108,16 +106,12 @@ def read_arrow(path: Path, request: Request) -> pd.DataFrame:
     names = dataset.schema.names
     columns = [names[place] for place in request.chosen(names)]
     if b"geo" in (dataset.schema.metadata or {}):
-        import geopandas
-
         return getattr(geopandas, f"read_{kind}")(path)
     return dataset.to_table(columns).to_pandas(ignore_metadata=True)
 
 
 def read_vector(path: str, layer: str | None) -> pd.DataFrame:
     """A layer of a GeoPackage, a shapefile or the like."""
-    import pyogrio
-
     try:
         layers = pyogrio.list_layers(path)
         points = [name for name, kind in layers if "Point" in (kind or "")]
@@ -129,8 +123,6 @@ def read_vector(path: str, layer: str | None) -> pd.DataFrame:
 
 def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
     """A data frame, tibble, sf object or matrix that R saved. No R code runs."""
-    import rdata
-
     classes: dict[Any, Any] = dict(rdata.conversion.DEFAULT_CLASS_MAP)
     classes |= {"sfc": _r_points, "Date": _r_dates, "POSIXct": _r_dates}
     try:
@@ -156,8 +148,6 @@ def _r_dates(times: Any, attrs: Any) -> Any:
 
 
 def _r_points(points: Any, attrs: Any) -> Any:
-    import geopandas
-
     if "sfc_POINT" not in attrs["class"]:
         raise ValueError(f"Expected points, found {attrs['class'][0]}. Use sf::st_centroid first.")
     x, y = np.array([point[:2] for point in points], float).reshape(-1, 2).T

@@ -1,7 +1,5 @@
 """Turn the cells of a table, as people type them, into numbers, names and presences."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """Recognise what a column holds from its name, whatever its case and punctuation."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable

@@ -4,8 +4,6 @@ A general parser visits every byte of every cell. This one looks for separators 
 time, and copies only the cells that are wanted.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The layout of a Darwin Core archive's occurrences, as its meta.xml describes it."""
 
-from __future__ import annotations
-
 import posixpath
 from dataclasses import dataclass
 from xml.etree import ElementTree

@@ -4,8 +4,6 @@ A point takes about 200 bytes and longer to build than its row takes to read. Se
 and sampling rasters at them need the coordinates alone.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

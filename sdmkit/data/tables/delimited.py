@@ -1,7 +1,5 @@
 """Parse delimited text of a known layout, in blocks and on several threads."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re
@@ -18,6 +16,7 @@ from sdmkit.data.memory import free_memory
 from sdmkit.data.tables.cells import MAX_THREADS, plain_numbers
 from sdmkit.data.tables.columns import role_of
 from sdmkit.data.tables.text_layout import SAMPLE_BYTES, Layout, rest_of_line
+lazy from sdmkit.data.tables.cutting import cut_columns
 
 BLOCK_BYTES = 4 << 20
 #: From this size, the time that `cutting` saves outweighs the import of its compiler.
@@ -65,7 +64,7 @@ def stack(tables: list[pa.Table]) -> pa.Table:
         kinds = {part.type for part in parts}
         common = pa.string() if pa.string() in kinds else pa.float64()
         kind = kinds.pop() if len(kinds) == 1 else common
-        chunks = [chunk for part in parts for chunk in part.chunks]
+        chunks = [*part.chunks for part in parts]
         columns.append(
             pa.chunked_array([c if c.type == kind else c.cast(kind) for c in chunks], kind)
         )
@@ -96,8 +95,6 @@ def _compact(name: str, text: Any, large: bool) -> Any:
 def _cutter(size: int, layout: Layout, chosen: Sequence[int]) -> Callable | None:
     if layout.quote or size < CUTTING_BYTES or len(layout.names) < max(2 * len(chosen), 2):
         return None
-    from sdmkit.data.tables.cutting import cut_columns
-
     return cut_columns
 
 

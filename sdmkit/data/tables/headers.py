@@ -1,7 +1,5 @@
 """Find where a table starts among titles and notes, and what its columns are called."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -13,7 +11,7 @@ from sdmkit.data.tables.columns import name_key, role_of
 HEADER_ROWS = 200
 MAX_COLUMNS = 100_000
 
-Rows = Sequence[Sequence[Any]]
+type Rows = Sequence[Sequence[Any]]
 
 
 def count_filled(row: Sequence[Any]) -> int:

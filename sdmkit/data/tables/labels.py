@@ -1,7 +1,5 @@
 """Which species a row is about, and whether it was found there."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Where the rows of a table lie: their coordinates, their CRS, and which can't be right."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -9,10 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyproj
+lazy import shapely
 
 from sdmkit.data.lifting import list_names
 from sdmkit.data.tables.cells import bad_cell, to_degrees, to_numbers
 from sdmkit.data.tables.columns import find_column, find_coordinates, name_key, role_of
+lazy from sdmkit.data.tables.deferred_points import make_points
 
 #: Names for a column of N and S, or E and W, that is no aspect.
 _HEMISPHERE = re.compile("hemi|lat|lon|^ns$|^ew$|^unnamed")
@@ -39,8 +40,6 @@ class Locations:
         }
 
     def as_geometry(self, rows: np.ndarray) -> Any:
-        from sdmkit.data.tables.deferred_points import make_points
-
         return make_points(self.x[rows], self.y[rows], self.crs)
 
 
@@ -75,8 +74,6 @@ def require_locations(
 def _parse_crs(crs: Any) -> Any:
     if crs is None:
         return None
-    import pyproj
-
     try:
         return pyproj.CRS.from_user_input(crs)
     except pyproj.exceptions.CRSError as error:
@@ -84,8 +81,6 @@ def _parse_crs(crs: Any) -> Any:
 
 
 def _parse_shapes(column: pd.Series) -> np.ndarray:
-    import shapely
-
     cells = column.to_numpy(object, na_value=None)
     filled = pd.notna(cells)
     first = cells[filled.argmax()] if len(cells) else None
@@ -99,8 +94,6 @@ def _parse_shapes(column: pd.Series) -> np.ndarray:
 
 
 def _from_geometry(column: pd.Series, shapes: Any, crs: Any) -> Locations:
-    import shapely
-
     own = getattr(shapes, "crs", None)
     if own is not None and crs is not None and not own.equals(crs, ignore_axis_order=True):
         raise ValueError(

@@ -1,7 +1,5 @@
 """One reader for every kind of table that people bring."""
 
-from __future__ import annotations
-
 import errno
 import lzma
 import os

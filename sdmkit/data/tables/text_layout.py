@@ -1,7 +1,5 @@
 """Find how delimited text is laid out: its encoding, separator, quotes and header."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections import Counter
@@ -46,7 +44,7 @@ def guess_encoding(sample: bytes) -> str:
     matches = charset_normalizer.from_bytes(
         sample, cp_isolation=list(ENCODINGS), threshold=1.0, preemptive_behaviour=False
     )
-    fitting = {name for match in matches for name in match.could_be_from_charset}
+    fitting = {*match.could_be_from_charset for match in matches}
     return next((name for name in ENCODINGS if name in fitting), "utf_8")
 
 

@@ -1,7 +1,5 @@
 """Tables of text wherever they lie: plain, compressed, zipped or in a Darwin Core archive."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma
@@ -35,7 +33,7 @@ _GARBLED = re.compile(
 
 _UNITS = r"[(\[]?(° ?[ensw]?|(decimal )?deg(rees)?(_east|_north)?|dd|wgs ?84|k?m|met(er|re)s)[)\]]?"
 
-File = Path | zipfile.Path
+type File = Path | zipfile.Path
 
 
 @dataclass(frozen=True)
