@@ -14,6 +14,7 @@ dependencies:
   - r-processx
   - r-reticulate
   - r-rjava
+  - r-secretbase
   - r-sf
   - r-terra
   # terra reads NetCDF through it.

@@ -26,7 +26,7 @@
 #' @param at_surveys The predictions at the surveys, if `x` is for other sites.
 #' @inheritParams predict.deepmaxent
 #' @return 1, 0 or `NA`, in the form of `x`. A raster in a file gives one in a file.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' probability <- cbind(oak = c(0.9, 0.1), elm = c(0.45, 0.05), fir = c(0.4, 0.1))
 #' binarize(probability, "maxexp", score = "f1")
 #' binarize(c(0.2, 0.3, 0.6, 0.9), "species", observed = c(0, 1, 1, 1))
@@ -54,7 +54,7 @@ binarize <- function(
 #' @param rule `"max_sens_spec"` (dismo's `"spec_sens"`), `"equal_sens_spec"`, `"kappa"`,
 #'   `"min_presence"` (dismo's `"no_omission"`), `"tenth_percentile"`, or a score such as `"f1"`.
 #' @return A data frame with the columns `species` and `threshold`.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' species_thresholds(cbind(oak = c(0.2, 0.3, 0.6, 0.9)), cbind(oak = c(0, 1, 1, 1)))
 #' @export
 species_thresholds <- function(x, observed, rule = "max_sens_spec") {
@@ -78,7 +78,7 @@ species_thresholds <- function(x, observed, rule = "max_sens_spec") {
 #' @inheritParams binarize
 #' @return For a model, a new model whose `predict(type = "probability")` is anchored. For
 #'   predictions, probabilities in the same form.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' data <- data.frame(warmth = 1:100)
 #' model <- deepmaxent(cbind(olive = data$warmth > 70, birch = data$warmth < 40), data, steps = 50)
 #' model <- calibrate(model, richness = 0.5)

@@ -31,7 +31,7 @@
 #' @return A `deepmaxent` object. Its `species`, `records`, `covariates` and `history` describe the
 #'   fit, and `dropped` counts every record left out, by species and reason.
 #' @seealso [predict.deepmaxent()], [binarize()], [compare_models()]
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' elevation <- terra::rast(system.file("ex/elev.tif", package = "terra"))
 #' set.seed(1)
 #' records <- terra::spatSample(elevation^6, 60, "weights", xy = TRUE)[c("x", "y")]
@@ -56,7 +56,7 @@ deepmaxent <- function(p, data = NULL, ..., random_state = NULL, progress = inte
 #' @param ... Options for the records and the background, as for [deepmaxent()].
 #' @return An `sdm_sites` list: `covariates` and `coords`, a row per site; `counts`, a row per site
 #'   and species with records; and `dropped`.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' elevation <- terra::rast(system.file("ex/elev.tif", package = "terra"))
 #' records <- data.frame(lon = c(6, 6.1, 7), lat = c(49.8, 49.7, 49.7))
 #' sample_sites(records, elevation, background = "random", n_background = 100)
@@ -94,7 +94,7 @@ print.sdm_sites <- function(x, ...) {
 #' @return For a raster, a `SpatRaster` with a layer per species, in a file if `newdata` is. For a
 #'   table, a matrix with a column per species, or a vector for one species, as
 #'   `dismo::evaluate()` needs. A site with a missing covariate is `NA`.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' data <- data.frame(warmth = 1:100)
 #' model <- deepmaxent(cbind(olive = data$warmth > 70, birch = data$warmth < 40), data, steps = 50)
 #' predict(model, data.frame(warmth = c(10, 90, NA)))
@@ -139,7 +139,7 @@ as_scale <- function(type) {
 #' @param model A model from [deepmaxent()].
 #' @param path The file. `save_model()` replaces an earlier model there, and no other file.
 #' @return `load_model()` gives a `deepmaxent` object, and `save_model()` its `path`, invisibly.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' model <- deepmaxent(1:100 > 70, data.frame(warmth = 1:100), steps = 50)
 #' load_model(save_model(model, tempfile()))
 #' @export

@@ -1,5 +1,5 @@
 # One species' fit with maxnet or maxent.jar, for the estimators in sdmkit/r/estimators.py. The
-# Python package runs this file too, so it uses no reticulate.
+# Python package runs this file too, without the R package.
 
 require_maxnet <- function() {
   require_package("maxnet")

@@ -4,12 +4,19 @@
 # Evaluated on installing, when the working directory is the package's source.
 installed_from <- if (file.exists("../sdmkit/r/bridge.py")) normalizePath("..", "/")
 
+needed_python <- "3.15"
+
 .onLoad <- function(libname, pkgname) {
+  reg.finalizer(session, function(session) stop_worker(), onexit = TRUE)
   if (!is.null(python <- python_beside_r())) {
     reticulate::use_python(python, required = FALSE)
   } else if (!is.null(source <- python_source())) {
-    reticulate::py_require(requirement(source), python_version = ">=3.11")
+    reticulate::py_require(requirement(source), python_version = paste0(">=", needed_python))
   }
+}
+
+.onUnload <- function(libpath) {
+  stop_worker()
 }
 
 # In a conda environment such as that of environment.yml, R lies in PREFIX/lib/R.
@@ -43,94 +50,35 @@ requirement <- function(source) {
   paste("sdmkit @", source)
 }
 
-bridge <- function() {
-  tryCatch(reticulate::import("sdmkit.r.bridge"), error = function(error) {
-    cause <- strsplit(conditionMessage(error), "\n", fixed = TRUE)[[1]][1]
-    stop(errorCondition(
-      paste0("Could not start the Python side of sdmkit (", cause, "). Run sdmkit_check()."),
-      class = c("sdmkit_setup_error", "sdmkit_error")
-    ))
-  })
-}
-
-# Call a function of sdmkit/r/bridge.py. Its warnings and errors become R's own.
-delegate <- function(.function, ..., .output = NULL) {
-  arguments <- list(...)
-  outcome <- bridge()$call(.function, arguments, .output)
-  for (text in outcome$warnings) warning(warningCondition(text, class = "sdmkit_warning"))
-  if (!is.null(outcome$error)) {
-    stop(errorCondition(outcome$error, python_class = outcome$kind, class = "sdmkit_error"))
+# The path and version of the worker's Python. One that has worked is kept for the session.
+find_python <- function() {
+  if (!is.null(session$python)) {
+    return(session$python)
   }
-  unpack(outcome$value)
-}
-
-#' Diagnose the set-up
-#'
-#' Checks each thing that sdmkit needs, in turn, and says how to mend what is missing.
-#'
-#' sdmkit runs on the Python package of the same name. It is looked for in the Python that you
-#' have chosen, with `RETICULATE_PYTHON` or [reticulate::use_virtualenv()], or else in the conda
-#' environment that R itself lies in. Failing those, [reticulate::py_require()] installs it from
-#' the clone or git repository that this R package was installed from, or from the path or
-#' `git+https://` address in the environment variable `SDMKIT_SOURCE`. It is not on PyPI: never
-#' install it by its bare name.
-#'
-#' @param quiet Whether to print nothing.
-#' @return Invisibly, whether sdmkit works. The attribute `"checks"` has the details.
-#' @examples
-#' if (interactive()) sdmkit_check()
-#' @export
-sdmkit_check <- function(quiet = FALSE) {
-  source <- c(python_source(), "PATH/TO/CLONE")[1]
-  install <- sprintf("Run `python -m pip install \"%s\"` with that Python.", source)
-  checks <- list(check("Python", python_found(), "Set RETICULATE_PYTHON to Python 3.11 or newer."))
-  if (checks[[1]]$ok) checks[[2]] <- check("sdmkit for Python", same_version(), install)
-  if (all(vapply(checks, `[[`, TRUE, "ok"))) {
-    checks[[3]] <- check("a fit and a map", trial_run(), paste(
-      "If a library failed to load, R and Python may hold different copies of it.",
-      "The conda environment of environment.yml gives them the same ones."
-    ))
+  chosen <- reticulate::py_discover_config()
+  python <- if (is.null(chosen)) {
+    provide_python()
+  } else {
+    list(path = chosen$python, version = as.character(chosen$version))
   }
-  works <- all(vapply(checks, `[[`, TRUE, "ok"))
-  for (name in c("sf", "maxnet", "dismo", "rJava")) {
-    checks <- c(checks, list(check(paste(name, "(optional)"), package_found(name), "")))
+  if (numeric_version(python$version) < needed_python) {
+    fail("Expected Python ", needed_python, ", found ", python$version, " at ", python$path, ".")
   }
-  checks <- do.call(rbind, checks)
-  verdicts <- ifelse(checks$ok, "ok  ", "FAIL")
-  if (!quiet) writeLines(paste(verdicts, format(checks$what), checks$detail))
-  invisible(structure(works, checks = checks))
+  python
 }
 
-check <- function(what, detail, remedy) {
-  tryCatch(data.frame(what, ok = TRUE, detail = force(detail)), error = function(error) {
-    cause <- strsplit(conditionMessage(error), "\n", fixed = TRUE)[[1]][1]
-    data.frame(what, ok = FALSE, detail = paste(cause, remedy))
-  })
-}
-
-python_found <- function() {
-  python <- reticulate::py_config()
-  if (python$version < "3.11") stop("Found Python ", python$version, " at ", python$python, ".")
-  paste(python$version, "at", python$python)
-}
-
-same_version <- function() {
-  reticulate::import("sdmkit.r.bridge")
-  version <- reticulate::import("sdmkit")[["__version__"]]
-  ours <- utils::packageVersion("sdmkit")
-  if (version != as.character(ours)) stop("Expected version ", ours, ", found ", version, ".")
-  version
-}
-
-trial_run <- function() {
-  env <- terra::rast(nrows = 10, ncols = 10, vals = 1:100, crs = "EPSG:4326", names = "warmth")
-  env <- terra::writeRaster(env, scratch_file())
-  records <- terra::xyFromCell(env, 1:20)
-  model <- deepmaxent(records, env, steps = 5, random_state = 0, progress = FALSE)
-  paste(terra::ncell(predict(model, env)), "cells")
-}
-
-package_found <- function(name) {
-  require_package(name)
-  as.character(utils::packageVersion(name))
+# py_require() installs only when Python starts inside R. This makes the same kind of environment.
+provide_python <- function() {
+  source <- python_source()
+  if (is.null(source)) {
+    fail("Found no Python with sdmkit, and no clone to install it from in SDMKIT_SOURCE.")
+  }
+  message("Setting up Python for sdmkit. The first time, this takes some minutes.")
+  script <- "import sys; print(sys.executable); print(*sys.version_info[:2], sep=chr(46))"
+  printed <- suppressWarnings(reticulate::uv_run_tool(
+    "python", c("-c", shQuote(script)),
+    with = requirement(source), python_version = paste0(">=", needed_python), stdout = TRUE
+  ))
+  if (length(printed) != 2) fail("Could not install sdmkit from ", source, ": see the lines above.")
+  list(path = printed[1], version = printed[2])
 }

@@ -22,7 +22,7 @@ print.deepmaxent <- function(x, ...) {
 #' @param ... For `plot()`, graphical parameters.
 #' @return `summary()` gives a list of tables. The others give a data frame with a row per species,
 #'   covariate and value, `plot()` invisibly.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' data <- data.frame(warmth = 1:100, soil = factor(c("clay", "peat")))
 #' model <- deepmaxent(data$warmth > 70 & data$soil == "peat", data, steps = 50)
 #' summary(model)

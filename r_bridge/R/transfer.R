@@ -1,5 +1,5 @@
 # R's objects as plain lists of numbers and text, and back. The Python package holds the other
-# half, in sdmkit/r/tables.py and rasters.py. It runs this file too, so it uses no reticulate.
+# half, in sdmkit/r/tables.py and rasters.py. It runs this file too, without the R package.
 
 pack <- function(x) {
   if (inherits(x, "deepmaxent")) {
@@ -32,18 +32,22 @@ unpack <- function(x) {
 }
 
 require_package <- function(name) {
-  if (!requireNamespace(name, quietly = TRUE)) {
-    message <- sprintf(
-      "Expected the R package %s, which can't be loaded. Run install.packages(\"%s\") in R.",
-      name, name
-    )
+  tryCatch(loadNamespace(name), error = function(error) {
+    problem <- if (inherits(error, "packageNotFoundError")) {
+      sprintf("Run install.packages(\"%s\") in R.", error$package)
+    } else {
+      gsub("\\s+", " ", conditionMessage(error))
+    }
+    message <- sprintf("Expected the R package %s, which can't be loaded. %s", name, problem)
     stop(errorCondition(message, class = c("sdmkit_missing_package", "sdmkit_error")))
-  }
+  })
+  invisible()
 }
 
 # A list, because a vector of one would reach Python as a scalar.
 texts <- function(x) {
   x <- as.character(x)
+  x[is.na(x)] <- "NA"
   # In the C locale R would turn the bytes of a UTF-8 file into escapes such as <c3>.
   unmarked <- Encoding(x) == "unknown" & validUTF8(x)
   if (any(unmarked)) Encoding(x)[unmarked] <- "UTF-8"

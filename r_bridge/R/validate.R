@@ -9,7 +9,7 @@
 #'   the one with the highest TSS on these surveys.
 #' @param by `"abundance"` averages over the rare, common and abundant thirds of the species.
 #' @return A data frame with a row per species. An undefined metric is `NA`, with its `reason`.
-#' @examplesIf reticulate::py_module_available("sdmkit")
+#' @examplesIf sdmkit_check(quiet = TRUE)
 #' evaluate_predictions(cbind(oak = c(0.9, 0.4, 0.6, 0.1)), cbind(oak = c(1, 1, 0, 0)), "auc")
 #' @export
 evaluate_predictions <- function(
@@ -45,7 +45,7 @@ evaluate_predictions <- function(
 #' @return A data frame. `cross_validate()` gives a row per fold and species. `compare_models()`
 #'   gives a row per metric and model, with the `mean`, its `difference` from the first model's, and
 #'   the `p_value` of a paired Wilcoxon test.
-#' @examplesIf reticulate::py_module_available("sdmkit") && requireNamespace("maxnet")
+#' @examplesIf sdmkit_check(quiet = TRUE) && requireNamespace("maxnet")
 #' set.seed(1)
 #' data <- data.frame(warmth = rnorm(300), rain = rnorm(300))
 #' p <- rbinom(300, 1, plogis(2 * data$warmth - 2))
@@ -60,8 +60,7 @@ cross_validate <- function(
   delegate(
     "cross_validate",
     request = site_request(p, data, ..., random_state = random_state, progress = progress),
-    model = model, cv = pack_folds(cv), metrics = option(metrics), threshold = threshold,
-    run_r = run_peer
+    model = model, cv = pack_folds(cv), metrics = option(metrics), threshold = threshold
   )
 }
 
@@ -75,7 +74,7 @@ compare_models <- function(
     "compare",
     request = site_request(p, data, ..., random_state = random_state, progress = progress),
     models = do.call(named_options, models), cv = pack_folds(cv), metrics = option(metrics),
-    threshold = threshold, run_r = run_peer
+    threshold = threshold
   )
 }
 
@@ -89,11 +88,4 @@ spatial_blocks <- function(
 pack_folds <- function(cv) {
   if (anyNA(cv)) stop("Expected a fold for every row, found NA in cv.", call. = FALSE)
   option(if (is.list(cv)) cv else unname(cv))
-}
-
-# Python's estimators call back here for each species, so both languages fit the peers alike.
-run_peer <- function(name, arguments) {
-  tryCatch(list(value = do.call(name, arguments)), error = function(error) {
-    list(error = conditionMessage(error), missing = inherits(error, "sdmkit_missing_package"))
-  })
 }

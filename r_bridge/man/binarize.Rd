@@ -58,7 +58,7 @@ For the output of any model, maxnet's included.
 \code{\link[=calibrate]{calibrate()}}. They refuse sdmkit's suitability scales, but can't recognise another package's.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 probability <- cbind(oak = c(0.9, 0.1), elm = c(0.45, 0.05), fir = c(0.4, 0.1))
 binarize(probability, "maxexp", score = "f1")
 binarize(c(0.2, 0.3, 0.6, 0.9), "species", observed = c(0, 1, 1, 1))

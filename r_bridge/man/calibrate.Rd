@@ -52,7 +52,7 @@ Presence records fix the shape of a species' map, but not its level. Surveys, or
 number of species at a site, do. The ranking of sites stays as it is.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 data <- data.frame(warmth = 1:100)
 model <- deepmaxent(cbind(olive = data$warmth > 70, birch = data$warmth < 40), data, steps = 50)
 model <- calibrate(model, richness = 0.5)

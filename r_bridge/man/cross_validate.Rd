@@ -81,7 +81,7 @@ several on the same folds and background, and tests each against the first. The 
 of them fails to fit is reported in a warning, and scored for none.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit") && requireNamespace("maxnet")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE) && requireNamespace("maxnet")) withAutoprint(\{ # examplesIf}
 set.seed(1)
 data <- data.frame(warmth = rnorm(300), rain = rnorm(300))
 p <- rbinom(300, 1, plogis(2 * data$warmth - 2))

@@ -51,7 +51,7 @@ Factor columns and factor layers are categorical. A model holds no pointer, so i
 with \code{\link[base:saveRDS]{base::saveRDS()}} and sent to parallel workers.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 elevation <- terra::rast(system.file("ex/elev.tif", package = "terra"))
 set.seed(1)
 records <- terra::spatSample(elevation^6, 60, "weights", xy = TRUE)[c("x", "y")]

@@ -34,7 +34,7 @@ A data frame with a row per species. An undefined metric is \code{NA}, with its 
 For any model and every species at once. Its name leaves \code{evaluate()} to dismo.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 evaluate_predictions(cbind(oak = c(0.9, 0.4, 0.6, 0.1)), cbind(oak = c(1, 1, 0, 0)), "auc")
 \dontshow{\}) # examplesIf}
 }

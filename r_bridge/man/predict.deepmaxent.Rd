@@ -57,7 +57,7 @@ A raster in a file is read and written in chunks, so it may be larger than memor
 \code{terra::predict(env, model)} works too, but is slower: it passes every cell through R.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 data <- data.frame(warmth = 1:100)
 model <- deepmaxent(cbind(olive = data$warmth > 70, birch = data$warmth < 40), data, steps = 50)
 predict(model, data.frame(warmth = c(10, 90, NA)))

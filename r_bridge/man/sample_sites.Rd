@@ -32,7 +32,7 @@ and species with records; and \code{dropped}.
 The table that a model is fitted on. Make it once to fit several models on the same sites.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 elevation <- terra::rast(system.file("ex/elev.tif", package = "terra"))
 records <- data.frame(lon = c(6, 6.1, 7), lat = c(49.8, 49.7, 49.7))
 sample_sites(records, elevation, background = "random", n_background = 100)

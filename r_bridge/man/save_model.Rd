@@ -23,7 +23,7 @@ of the records and the labels of factor layers, whose codes it keeps. \code{\lin
 both.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 model <- deepmaxent(1:100 > 70, data.frame(warmth = 1:100), steps = 50)
 load_model(save_model(model, tempfile()))
 \dontshow{\}) # examplesIf}

@@ -24,7 +24,7 @@ The thresholds that \code{binarize(method = "species")} applies: the lowest valu
 \code{dismo::threshold()} reports 0.0001 less, which draws the same line through the surveys.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 species_thresholds(cbind(oak = c(0.2, 0.3, 0.6, 0.9)), cbind(oak = c(0, 1, 1, 1)))
 \dontshow{\}) # examplesIf}
 }

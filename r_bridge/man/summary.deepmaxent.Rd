@@ -33,7 +33,7 @@ a response curve for each covariate, with the others at their mean over the trai
 \code{response_curves()} gives its data.
 }
 \examples{
-\dontshow{if (reticulate::py_module_available("sdmkit")) withAutoprint(\{ # examplesIf}
+\dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}
 data <- data.frame(warmth = 1:100, soil = factor(c("clay", "peat")))
 model <- deepmaxent(data$warmth > 70 & data$soil == "peat", data, steps = 50)
 summary(model)

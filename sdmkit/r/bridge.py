@@ -1,7 +1,7 @@
-"""What the R package calls, through reticulate.
+"""What the R package calls, in the process of ``worker.py``.
 
-It imports no rpy2, which can crash in a Python that R embeds. Every call takes and returns plain
-values and keeps nothing, so R's objects hold no pointer into Python and can be saved.
+Every call takes and returns plain values and keeps nothing. So R's objects can be saved, and any
+worker can answer any call. maxnet and maxent.jar run in the R that called, without rpy2.
 """
 
 import warnings
@@ -50,11 +50,16 @@ WORDING = {
 }
 
 
-def call(function: str, arguments: Mapping[str, Any], output: Packed | None) -> dict[str, Any]:
+def call(
+    function: str, arguments: Mapping[str, Any], output: Packed | None, call_r: Callable
+) -> dict[str, Any]:
     """Run a function of this module, and report its warnings and its error as values.
 
     ``output`` says where a raster goes: see :func:`sdmkit.r.rasters.pack_raster`.
+    ``call_r`` runs a function in the R that called.
     """
+    if function in ("cross_validate", "compare"):
+        arguments = {**arguments, "call_r": call_r}
     outcome: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         try:
@@ -127,20 +132,20 @@ def evaluate(predicted: Any, observed: Any, **options: Any) -> pd.DataFrame:
     return _from_one(sdm.evaluate(predicted, _surveys(observed, predicted), **options))
 
 
-def cross_validate(request: Packed, model: str, cv: Any, run_r: Callable, **options: Any) -> Any:
-    estimator = _estimator(model, _settings(request), request, run_r)
+def cross_validate(request: Packed, model: str, cv: Any, call_r: Callable, **options: Any) -> Any:
+    estimator = _estimator(model, _settings(request), request, call_r)
     folds, (sites, _) = make_folds(cv, request), make_sites(request)
     scores = sdm.cross_validate(estimator, sites, folds, progress=request["progress"], **options)
     labelled = isinstance(folds, np.ndarray)
     return scores.assign(fold=np.unique(folds)[scores["fold"]] if labelled else scores["fold"] + 1)
 
 
-def compare(request: Packed, models: Any, cv: Any, run_r: Callable, **options: Any) -> Any:
+def compare(request: Packed, models: Any, cv: Any, call_r: Callable, **options: Any) -> Any:
     _require_site_options(request)
     estimators = {}
     for name, settings in models.items():
         settings = dict(settings or {})
-        estimators[name] = _estimator(settings.pop("model", name), settings, request, run_r)
+        estimators[name] = _estimator(settings.pop("model", name), settings, request, call_r)
     folds, (sites, _) = make_folds(cv, request), make_sites(request)
     return sdm.compare(estimators, sites, folds, progress=request["progress"], **options)
 
@@ -195,28 +200,16 @@ def _require_site_options(request: Packed) -> None:
         )
 
 
-def _estimator(name: str, settings: Any, request: Packed, run_r: Callable | None) -> Any:
+def _estimator(name: str, settings: Any, request: Packed, call_r: Callable | None) -> Any:
     kinds = {"deepmaxent": sdm.DeepMaxent, "maxnet": Maxnet, "maxent": DismoMaxent}
     if name not in kinds:
         raise ValueError(f"Expected a model among {list_names(kinds)}, found {name!r}.")
     kind = kinds[name]
-    if run_r and name != "deepmaxent":
-        # A subclass, because scikit-learn's clone would try to copy R's function.
-        kind = type(kind.__name__, (kind,), {"_call_r": staticmethod(_calling(run_r))})
+    if call_r and name != "deepmaxent":
+        # A subclass, because scikit-learn's clone keeps only the parameters of an instance.
+        kind = type(kind.__name__, (kind,), {"_call_r": staticmethod(call_r)})
     shared = {key: request[key] for key in ("random_state", "progress")}
     return configured(kind, settings, **shared)
-
-
-def _calling(run_r: Callable) -> Callable:
-    """The counterpart of ``session.call`` when R is the host."""
-
-    def call_r(function: str, *arguments: Any) -> Any:
-        outcome = run_r(function, list(arguments))
-        if "error" in outcome:
-            raise (ImportError if outcome["missing"] else ValueError)(outcome["error"])
-        return outcome["value"]
-
-    return call_r
 
 
 def _from_one(table: pd.DataFrame) -> pd.DataFrame:

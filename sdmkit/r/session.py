@@ -52,7 +52,7 @@ def _functions() -> Any:
     return functions
 
 
-# These two follow reticulate's rules, so that the R code sees the same in both directions.
+# These two give the values that channel.py does, so the R code sees the same in both directions.
 
 
 def _to_r(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Tables and sites as plain values, in the form that ``transfer.R`` reads and writes.
 
 A column crosses as doubles, with NaN for missing, and with its texts listed once. Neither rpy2
-nor reticulate then has a missing integer, a missing text or a date to get wrong.
+nor CBOR then has a missing integer, a missing text or a date to get wrong.
 """
 
 from typing import Any

@@ -1,13 +1,31 @@
+has_python <- sdmkit_check(quiet = TRUE)
+
 needs <- function(...) {
-  found <- c(vapply(c(...), requireNamespace, TRUE, quietly = TRUE), python_side = has_python())
-  if (!all(found)) {
-    missing <- paste("needs", toString(names(found)[!found]))
-    if (nzchar(Sys.getenv("CI"))) stop(missing) else testthat::skip(missing)
+  problems <- unlist(lapply(c(...), function(name) {
+    tryCatch(require_package(name), error = conditionMessage)
+  }))
+  if (!has_python) problems <- c(problems, with(attr(has_python, "checks"), detail[!ok][1]))
+  if (length(problems)) {
+    (if (nzchar(Sys.getenv("SDMKIT_REQUIRE_R"))) stop else testthat::skip)(problems[1])
   }
 }
 
-has_python <- function() {
-  reticulate::py_module_available("sdmkit")
+# A new R process that runs `code` with the package attached, and these objects in it.
+start_r <- function(code, objects = list(), variables = character()) {
+  saveRDS(objects, stored <- tempfile())
+  loading <- bquote(invisible(list2env(readRDS(.(stored)), globalenv())))
+  script <- tempfile(fileext = ".R")
+  writeLines(c("library(sdmkit)", deparse(loading), deparse(code)), script)
+  processx::process$new(
+    file.path(R.home("bin"), "Rscript"), script,
+    stdout = "|", stderr = "2>&1", env = c("current", R_TESTS = "", variables)
+  )
+}
+
+printed_by <- function(process) {
+  process$wait(300000)
+  process$kill(close_connections = FALSE)
+  process$read_all_output_lines()
 }
 
 saved <- function(x) {
@@ -45,7 +63,7 @@ quick <- function(...) {
   deepmaxent(..., steps = 60, n_members = 1, random_state = 0)
 }
 
-model <- if (has_python()) quick(records, env)
+model <- if (has_python) quick(records, env)
 
 expect_same_map <- function(found, expected) {
   testthat::expect_true(terra::compareGeom(found, expected))

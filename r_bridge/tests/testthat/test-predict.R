@@ -1,21 +1,26 @@
 test_that("R and Python give the same map from one model file", {
   needs()
-  python <- reticulate::import("sdmkit", convert = FALSE)
   stored <- saved(env)
   ours <- predict(model, stored)
   expect_false(any(terra::inMemory(ours)))
   expect_true(terra::same.crs(ours, "EPSG:3035"))
 
   file <- save_model(model, tempfile())
-  cube <- python$open_covariates(terra::sources(stored))
-  theirs <- reticulate::py_to_r(python$load_model(file)$predict(cube)$to_numpy())
+  script <- "if True:
+    import sys, sdmkit as sdm
+    file, raster, values, again = sys.argv[1:]
+    model = sdm.load_model(file)
+    model.predict(sdm.open_covariates(raster)).to_numpy().astype(float).T.tofile(values)
+    model.save(again)"
+  arguments <- c(file, terra::sources(stored), values <- tempfile(), again <- tempfile())
+  processx::run(find_python()$path, c("-c", script, arguments), env = worker_variables())
+  theirs <- array(readBin(values, "double", 1e6), dim(ours)[c(3, 1, 2)])
   theirs[is.na(theirs)] <- NA
   found <- aperm(terra::as.array(ours), c(3, 1, 2))
   found[is.na(found)] <- NA
   expect_identical(found, theirs)
   expect_identical(which(is.na(terra::values(ours[[1]]))), which(is.na(terra::values(env$rain))))
 
-  python$load_model(file)$save(again <- tempfile())
   expect_same_map(predict(load_model(again), stored), ours)
   expect_output(print(load_model(again)), "warmth, rain, soil")
   expect_error(predict(load_model(again), cells[1:5, ]), "Expected the codes.*saveRDS")
@@ -94,11 +99,7 @@ test_that("terra and dismo take the model", {
 
 test_that("a model survives saveRDS in a new R process", {
   needs()
-  files <- c(tempfile(), tempfile())
-  saveRDS(list(model = model, cells = cells), files[1])
-  code <- "library(sdmkit); f <- commandArgs(TRUE); x <- readRDS(f[1]);
-    saveRDS(predict(x$model, x$cells), f[2])"
-  writeLines(code, script <- tempfile(fileext = ".R"))
-  system2(file.path(R.home("bin"), "Rscript"), shQuote(c(script, files)))
-  expect_identical(readRDS(files[2]), predict(model, cells))
+  code <- bquote(saveRDS(predict(model, cells), .(file <- tempfile())))
+  printed_by(start_r(code, list(model = model, cells = cells)))
+  expect_identical(readRDS(file), predict(model, cells))
 })

@@ -1,4 +1,4 @@
-test_that("three models are scored on the same folds, without rpy2", {
+test_that("three models are scored on the same folds", {
   needs("maxnet", "dismo", "rJava")
   sites <- sample_sites(records, env, background = "random", n_background = 200, random_state = 0)
   simple <- list(classes = "lq")
@@ -8,7 +8,6 @@ test_that("three models are scored on the same folds, without rpy2", {
   expect_gt(min(table$mean), 0.6)
   scores <- cross_validate(sites, model = "maxnet", classes = "lq", cv = spatial_blocks(2))
   expect_equal(mean(tapply(scores$auc, scores$fold, mean, na.rm = TRUE)), table$mean[2])
-  expect_false("rpy2" %in% names(reticulate::import("sys", convert = FALSE)$modules))
 })
 
 test_that("a fold's AUC is that of maxnet called by hand", {
