@@ -34,10 +34,11 @@ class Coding:
             if raw.size == 0 or raw.dtype.kind == "b":
                 return values
             low, high = np.fmin.reduce(raw, axis=None), np.fmax.reduce(raw, axis=None)
-            if low < self.valid[0]:
-                np.putmask(values, raw < self.valid[0], np.nan)
-            if high > self.valid[1]:
-                np.putmask(values, raw > self.valid[1], np.nan)
+            lowest, highest = self._valid(raw.dtype)
+            if low < lowest:
+                np.putmask(values, raw < lowest, np.nan)
+            if high > highest:
+                np.putmask(values, raw > highest, np.nan)
             for code in self._declared(raw.dtype):
                 if low <= code <= high and abs(code) < HUGE:
                     np.putmask(values, raw == code, np.nan)
@@ -47,6 +48,13 @@ class Coding:
                     if found.any() and self._is_sentinel(code, sample):
                         np.putmask(values, found, np.nan)
         return values
+
+    def _valid(self, dtype: np.dtype) -> tuple[float, float]:
+        if dtype.kind != "f":
+            return self.valid
+        # In float16 a wider limit would round to infinity, which would then pass as a value.
+        largest = float(np.finfo(dtype).max)
+        return max(self.valid[0], -largest), min(self.valid[1], largest)
 
     def _declared(self, dtype: np.dtype) -> list[float]:
         # Python numbers compare in the array's own precision, as the writer rounded them.
