@@ -14,6 +14,7 @@ So both readers are also timed up to a GeoDataFrame in which every point exists.
 import argparse
 import csv
 import json
+import multiprocessing
 import resource
 import subprocess
 import sys
@@ -162,7 +163,9 @@ def main():
     rows, repeats = (200_000, 1) if options.quick else (5_000_000, 2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "download.csv")
-        with ProcessPoolExecutor(1) as pool:  # or the readers would inherit its peak of memory
+        # A process of its own, or the readers would inherit its peak of memory. It is spawned,
+        # since a fork server would import this script's libraries and then fork their threads.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             usable = pool.submit(write_download, path, rows).result()
         print(
             f"{rows:,} rows of 50 columns, {path.stat().st_size / 1e9:.2f} GB; best of {repeats}\n"

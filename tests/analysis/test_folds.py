@@ -83,8 +83,8 @@ def test_scikit_learn_takes_the_coordinates_as_groups():
     y, cv = X[:, 0] > 0, sdm.SpatialBlockCV(3)
     assert cross_val_score(LogisticRegression(), X, y, groups=coords, cv=cv).min() > 0.95
     with config_context(enable_metadata_routing=True):
-        search = GridSearchCV(LogisticRegression(), {"C": [1e-9, 1]}, cv=cv)
-        assert search.fit(X, y, groups=coords).best_params_ == {"C": 1}
+        search = GridSearchCV(LogisticRegression(), {"alpha": [1e9, 1]}, cv=cv)
+        assert search.fit(X, y, groups=coords).best_params_ == {"alpha": 1}
     with pytest.raises(ValueError, match="groups="):
         cross_val_score(LogisticRegression(), X, y, cv=cv)
 

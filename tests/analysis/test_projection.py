@@ -110,7 +110,7 @@ def test_range_change_measures_areas_on_the_globe(tmp_path):
     assert areas.loc["hare", "future_km2"] == pytest.approx(half)
     assert areas["percent"].tolist() == pytest.approx([-42, np.nan], abs=0.5, nan_ok=True)
     stored = sdm.open_result(sdm.write(change, tmp_path / "change.zarr"))
-    np.testing.assert_allclose(stored[kinds].to_array().T, areas[kinds])
+    np.testing.assert_allclose(stored[kinds].to_dataarray().T, areas[kinds])
 
 
 def test_range_change_takes_scenarios_single_species_and_tables():
