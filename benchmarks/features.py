@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--rscript", type=shlex.split, help="the command that runs Rscript")
     options = parser.parse_args()
     matplotlib.use("agg")
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", UserWarning)
     sizes = [options.size] if options.size else list(SIZES)
     results = [dict(time_size(size, options.groups or GROUPS, options.rscript)) for size in sizes]
     header = [f"{size}, ms | speed-up" for size in sizes]

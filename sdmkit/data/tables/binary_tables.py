@@ -44,7 +44,8 @@ def pick(names: Sequence[str], layer: str | None, kind: str) -> str:
 def read_excel(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
     """The sheet that has coordinates. Cells go through text, as a column may mix types."""
     with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it leaves out
+        # It warns of styles that it leaves out.
+        warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
         sheets = _sheets(stream) if zipfile.is_zipfile(path) else _old_sheets(stream)
         tops = {name: list(islice(rows, HEADER_ROWS)) for name, rows in sheets.items()}
         filled = [name for name, top in tops.items() if any(map(count_filled, top))]
@@ -128,7 +129,7 @@ def read_r(path: Path, layer: str | None = None) -> pd.DataFrame:
     try:
         with warnings.catch_warnings():
             # It warns of each class that it reads as its parent, such as a tibble.
-            warnings.filterwarnings("ignore", module="rdata")
+            warnings.filterwarnings("ignore", category=UserWarning, module="rdata")
             parsed = rdata.parser.parse_file(path)
             found = rdata.conversion.convert(parsed, classes, default_encoding="utf-8")
     except (NotImplementedError, IndexError, KeyError, TypeError, AssertionError) as error:
