@@ -17,6 +17,7 @@ from sdmkit.data.output.writing_tiff import bands_checksum
 from sdmkit.data.output.writing_workspace import INDEX, PARTIAL, partial_path, read_index
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
+from sdmkit.data.snapshots import Snapshot, open_chunked
 from sdmkit.data.writing import FORMATS
 
 
@@ -70,26 +71,27 @@ def _check_version(attrs: Mapping[Any, Any], path: Path) -> None:
 
 
 def _open_store(path: Path) -> xr.Dataset:
-    engine = "zarr" if path.is_dir() else "netcdf4"
-    return xr.open_dataset(path, engine=engine, chunks={}, decode_coords="all")
+    return open_chunked(path, decode_coords="all")
 
 
 def _open_tiffs(path: Path) -> xr.Dataset:
-    index = read_index(path)
-    _check_version(index, path)
-    parts = [_open_tiff(path / Path(name).name) for name in index["files"]]
+    with Snapshot.of(path / INDEX).unchanged():
+        index = read_index(path)
+        _check_version(index, path)
+        parts = [_open_tiff(path / Path(name).name) for name in index["files"]]
     return xr.concat(parts, "species", coords="minimal", compat="override", join="exact")
 
 
 def _open_tiff(path: Path) -> xr.Dataset:
-    with rasterio.open(path) as file:
+    snapshot = Snapshot.of(path, [f"{path}.aux.xml"])
+    with snapshot.unchanged(), rasterio.open(path) as file:
         tags, names = file.tags(), [name or "" for name in file.descriptions]
         tile = file.block_shapes[0][1]
-    _check_version(tags, path)
+        _check_version(tags, path)
+        bands: Any = rioxarray.open_rasterio(path, mask_and_scale=True, lock=False, cache=False)
     # All bands in one read where they fit, since an interleaved file decodes them all anyway.
     side = min(tile, 512) if len(names) > 128 else 512
-    chunks = {"band": 128, "y": side, "x": side}
-    bands: Any = rioxarray.open_rasterio(path, chunks=chunks, mask_and_scale=True, lock=False)
+    stack = snapshot.chunked(bands.variable, "bands", {"band": 128, "y": side, "x": side}).data
     (description,) = json.loads(tags.get("sdmkit_labels", "[{}]"))
     if description.get("bands") != bands_checksum(names):
         description = _describe_foreign(names, tags)
@@ -97,7 +99,7 @@ def _open_tiff(path: Path) -> xr.Dataset:
     for name, variable in description["variables"].items():
         sizes = variable["sizes"]
         count = math.prod(sizes.values())
-        values = bands.data[first : first + count].reshape(*sizes.values(), *bands.shape[1:])
+        values = stack[first : first + count].reshape(*sizes.values(), *bands.shape[1:])
         variables[name] = ((*sizes, "y", "x"), values, variable["attrs"])
         first += count
     labels = xr.decode_cf(xr.Dataset.from_dict({"coords": description["coords"], "data_vars": {}}))

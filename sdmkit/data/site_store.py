@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from sdmkit.data.extraction import along_sites
+from sdmkit.data.snapshots import open_chunked
 
 #: A stored chunk has about this many bytes of all covariates, and at most this many sites.
 CHUNK_BYTES, CHUNK_SITES = 2**24, 2**16
@@ -65,7 +66,7 @@ class Spool:
             if path.exists():
                 path.rename(Path(scratch, "old"))
             shutil.move(draft, path)
-        return xr.open_zarr(path, consolidated=False)[list(self.cube.data_vars)]
+        return open_chunked(path, consolidated=False)[list(self.cube.data_vars)]
 
 
 @contextmanager

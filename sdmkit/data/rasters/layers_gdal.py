@@ -5,7 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,7 +20,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from sdmkit.data.rasters.grids import Grid, as_wkt
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.nodata import Coding
-from sdmkit.data.rasters.sources import Source, file_stamp
+from sdmkit.data.rasters.sources import Source
+from sdmkit.data.snapshots import Snapshot, file_stamp
 
 TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
 RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")
@@ -30,25 +31,31 @@ RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")
 class GdalStore:
     path: str
     driver: str
-    token: str
+    snapshot: Snapshot
     masked: bool
-    stamp: tuple[int, int] | None
+
+    @property
+    def token(self) -> str:
+        return self.snapshot.token
 
     @contextmanager
     def open(self) -> Iterator[Read]:
-        if file_stamp(self.path) != self.stamp:
-            raise OSError(f"{self.path} has changed or gone since it was opened. Open it again.")
+        with self.snapshot.unchanged(), self._handle() as dataset:
+            yield partial(self._read, dataset)
+
+    @contextmanager
+    def _handle(self) -> Iterator[Any]:
         try:
             _forget_older(self.path, self.token)
             if self.driver in TEXT_DRIVERS:
                 dataset, lock = _kept_open(self)
                 with lock:
-                    yield partial(self._read, dataset)
+                    yield dataset
             else:
                 # A handle for each read needs no lock, and closing it empties its share of
                 # GDAL's block cache, which stays small without a change to the global limit.
                 with rasterio.open(self.path, driver=self.driver) as dataset:
-                    yield partial(self._read, dataset)
+                    yield dataset
         except RasterioIOError as error:
             raise OSError(
                 f"Could not read {self.path}: {error.__cause__ or error} The file may be truncated."
@@ -62,7 +69,7 @@ class GdalStore:
 @lru_cache(maxsize=64)
 def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
     """A text grid is parsed from its top to find a row, and only its handle remembers where."""
-    if store.stamp:
+    if file_stamp(store.path):
         _refuse_na(store.path)
     dataset = rasterio.open(store.path, driver=store.driver)
     if store.driver == "AAIGrid" and dataset.dtypes[0] == "int32":
@@ -93,24 +100,22 @@ def _forget_older(path: str, token: str) -> None:
 
 def gdal_layers(source: Source) -> list[Layer]:
     """A layer for each band of a file."""
-    path = source.gdal_path()
+    before, path = source.snapshot(), source.gdal_path()
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
             if source.is_url:
-                _forget_older(path, source.token())
+                _forget_older(path, before.token)
             dataset = rasterio.open(path)
     except RasterioIOError as error:
         raise ValueError(
             f"Expected a raster in {source}, but it can't be opened: {error} "
             "It may be incomplete, or lack the header file that belongs beside it."
         ) from error
-    with dataset:
+    with dataset, before.unchanged():
         grid = _grid(dataset, source)
         _require_whole(dataset, source)
         masked = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
-        store = GdalStore(
-            path, dataset.driver, source.token(dataset.files), masked, file_stamp(path)
-        )
+        store = GdalStore(path, dataset.driver, source.snapshot(_files(dataset)), masked)
         alpha = [masked and kind == ColorInterp.alpha for kind in dataset.colorinterp]
         bands = [i for i in range(dataset.count) if not alpha[i]]
         # Other software leaves stale names on a lone band, so there the file's name counts.
@@ -132,6 +137,16 @@ def gdal_layers(source: Source) -> list[Layer]:
             )
             for name, i in zip(names, bands, strict=True)
         ]
+
+
+def _files(dataset: Any) -> list[str]:
+    """All that a raster is read from. GDAL lists a VRT's sources, but not those of a VRT in it."""
+    files = list(dataset.files)
+    for name in files:  # which grows
+        if name.lower().endswith(".vrt") and name != dataset.name:
+            with suppress(RasterioIOError), rasterio.open(name) as inner:
+                files += [found for found in inner.files if found not in files]
+    return files
 
 
 def band_names(stem: str, descriptions: list[Any]) -> list[str]:

@@ -17,7 +17,8 @@ from sdmkit.data.rasters.grids import as_wkt, grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
 from sdmkit.data.rasters.nodata import HUGE, Coding
-from sdmkit.data.rasters.sources import Source, file_stamp, natural_key
+from sdmkit.data.rasters.sources import Source, natural_key
+from sdmkit.data.snapshots import Snapshot, file_stamp, open_stored
 
 AXIS_NAMES = {
     "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),
@@ -38,33 +39,41 @@ class ArrayStore:
     variable: xr.Variable
     token: str
     dtype: np.dtype
-    #: Whether it holds no more than a reference to a file, and so is cheap to put in every task.
-    light: bool
+    #: Of the file that we opened it from. A caller's own xarray object has none.
+    snapshot: Snapshot | None
+
+    @property
+    def light(self) -> bool:
+        """Whether it holds no more than a reference to a file, and so is cheap in every task."""
+        return self.snapshot is not None
 
     @contextmanager
     def open(self) -> Iterator[Read]:
         yield self._read
 
     def _read(self, band: int, window: Window) -> np.ndarray:
+        if self.snapshot:
+            return self.snapshot.read(self.variable, window).view(self.dtype)
         return self.variable[window].compute(scheduler="synchronous").to_numpy().view(self.dtype)
 
 
 def file_layers(source: Source) -> list[Layer]:
     """The layers of a NetCDF file or a Zarr store."""
-    options: dict[str, Any] = {"mask_and_scale": False, "decode_times": False, "cache": False}
+    options: dict[str, Any] = {"mask_and_scale": False, "decode_times": False}
     try:
-        if source.kind == "zarr":
-            consolidated = None if source.is_url else False
-            dataset = xr.open_dataset(
-                source.path, engine="zarr", consolidated=consolidated, **options
-            )
+        if source.kind != "zarr":
+            dataset, snapshot = open_stored(source.local_path(), **options)
+        elif source.is_url:
+            dataset = xr.open_dataset(source.path, engine="zarr", cache=False, **options)
         else:
-            dataset = xr.open_dataset(source.local_path(), engine="netcdf4", **options)
+            dataset, snapshot = open_stored(source.path, consolidated=False, **options)
     except (OSError, ValueError, KeyError) as error:
         raise ValueError(
             f"Expected {source.kind} data with named dimensions in {source}, "
             f"but it can't be opened: {error}"
         ) from error
+    if source.is_url:  # a download is named after what the server has, and never replaced
+        snapshot = source.snapshot()
     if source.kind != "zarr":
         _require_whole(dataset, source)
     for name in dataset.indexes:
@@ -72,7 +81,7 @@ def file_layers(source: Source) -> list[Layer]:
         with suppress(ValueError, OverflowError):
             axis = xr.Dataset(coords={name: dataset[name].variable})
             dataset = dataset.assign_coords({name: xr.decode_cf(axis)[name].variable})
-    layers = array_layers(dataset, str(source), source.token())
+    layers = array_layers(dataset, str(source), snapshot)
     if source.kind == "zarr":  # which lists its arrays in any order
         layers.sort(key=lambda layer: natural_key(str(layer.name)))
     dataset.close()  # a read opens it again
@@ -95,12 +104,14 @@ def _require_whole(dataset: xr.Dataset, source: Source) -> None:
 
 
 def array_layers(
-    data: xr.Dataset | xr.DataArray, origin: str = "the xarray object", token: str | None = None
+    data: xr.Dataset | xr.DataArray,
+    origin: str = "the xarray object",
+    snapshot: Snapshot | None = None,
 ) -> list[Layer]:
-    """A layer for each gridded variable. ``token`` identifies the file that holds them."""
+    """A layer for each gridded variable. ``snapshot`` is of the file that holds them."""
     dataset = with_yx(_as_dataset(data), origin)
     layers = [
-        _layer(array, dataset, origin, token)
+        _layer(array, dataset, origin, snapshot)
         for array in dataset.data_vars.values()
         if {"y", "x"} <= set(array.dims)
     ]
@@ -172,14 +183,16 @@ def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
     return xr.Dataset(bands)
 
 
-def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | None) -> Layer:
+def _layer(
+    array: xr.DataArray, dataset: xr.Dataset, origin: str, snapshot: Snapshot | None
+) -> Layer:
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"Expected numbers in {array.name!r} of {origin}, found {array.dtype}. "
             "Give categories as numeric codes, or leave the variable out."
         )
     # A file's lone time step, or rioxarray's lone band, is no dimension of the covariate.
-    lone = [d for d, n in array.sizes.items() if n == 1 and (token or d == "band")]
+    lone = [d for d, n in array.sizes.items() if n == 1 and (snapshot or d == "band")]
     array = array.isel({dim: 0 for dim in lone if dim not in ("y", "x")}, drop=True)
     array = array.transpose(..., "y", "x")
     attrs, dtype = array.attrs, array.dtype
@@ -188,15 +201,16 @@ def _layer(array: xr.DataArray, dataset: xr.Dataset, origin: str, token: str | N
     extra = dict(list(array.sizes.items())[:-2])
     grid, y, x = grid_of(array, origin), array.get_index("y"), array.get_index("x")
     # Variable.data would load an array that xarray has opened lazily without dask.
-    held = token or (array.variable._data, file_stamp(array.encoding.get("source", "")))
+    held = array.variable._data, file_stamp(array.encoding.get("source", ""))
+    token = tokenize(snapshot.token if snapshot else held, array.name)
     return Layer(
         array.name,
         origin,
         replace(grid, wkt=grid.wkt or _implied_crs(array, dataset)),
-        ArrayStore(array.variable, tokenize(held, array.name), dtype, light=token is not None),
+        ArrayStore(array.variable, token, dtype, snapshot),
         dtype,
         _block(array),
-        _coding(array, dtype, stored=token is not None),
+        _coding(array, dtype, stored=snapshot is not None),
         flipped=(bool(y[0] < y[-1]), bool(x[0] > x[-1])),
         extra=extra,
         coords={k: c.variable for k, c in array.coords.items() if c.dims and {*c.dims} <= {*extra}},

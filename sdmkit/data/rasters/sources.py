@@ -5,15 +5,16 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from stat import S_ISREG
 from urllib.parse import unquote, urlsplit
 
 from dask.tokenize import tokenize
 lazy import pooch
 lazy import requests
+
+from sdmkit.data.snapshots import Snapshot
 
 KINDS = {
     **dict.fromkeys([".tif", ".tiff", ".gtiff", ".cog", ".vrt", ".asc", ".bil", ".bip"], "gdal"),
@@ -58,7 +59,12 @@ class Source:
 
     def gdal_path(self) -> str:
         if self.member:
-            return f"/vsizip/{self.path}/{self.member}"
+            # GDAL remembers where the members lie by the archive's path, size and mtime in whole
+            # seconds. So each state of an archive spells the path in its own way.
+            bits = f"{int(self.snapshot().token[:8], 16):b}"
+            spelling = bits.replace("0", "/").replace("1", "./")
+            archive = Path(self.path)
+            return f"/vsizip/{archive.parent}/{spelling}{archive.name}/{self.member}"
         if self._headers and self._headers["status"] != "206":  # the server sends no ranges
             return f"/vsicurl_streaming/{self.path}"
         return self.path
@@ -68,17 +74,15 @@ class Source:
         if not self.is_url:
             return self.path
         cache = pooch.os_cache("sdmkit") / "covariates"
-        name = self.token() + self._name.suffix
+        name = self.snapshot().token + self._name.suffix
         return pooch.retrieve(self.path, known_hash=None, fname=name, path=cache)
 
-    def token(self, files: Iterable[str] = ()) -> str:
-        """Changes when the source does, or one of the other ``files`` that it is made of."""
+    def snapshot(self, files: Iterable[str] = ()) -> Snapshot:
+        """Its present state, and that of the other ``files`` that it is made of."""
         if self.is_url:
-            return tokenize(self.path, self._headers)
-        paths = {Path(self.path), *map(Path, files)}
-        if Path(self.path).is_dir():
-            paths.update(Path(self.path).rglob("*"))
-        return tokenize(str(self), repr([(str(path), file_stamp(path)) for path in sorted(paths)]))
+            return Snapshot(str(self), tokenize(self.path, self._headers), {})
+        snapshot = Snapshot.of(self.path, map(_outer_file, [self.path, *files]))
+        return replace(snapshot, token=tokenize(snapshot.token, self.member))
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -124,13 +128,12 @@ def find_sources(where: str | os.PathLike[str]) -> list[Source]:
     return sorted(found, key=lambda source: natural_key(str(source)))
 
 
-def file_stamp(path: str | Path) -> tuple[int, int] | None:
-    """A local file's size and time of last change."""
-    try:
-        stat = Path(path).stat()
-    except OSError:
-        return None
-    return (stat.st_size, stat.st_mtime_ns) if S_ISREG(stat.st_mode) else None
+def _outer_file(name: str) -> str:
+    """The archive that one of GDAL's paths leads into, or else the path itself."""
+    if found := re.match(r"/vsi(?:zip|gzip|tar)/\{?([^}]+)", name):
+        inner = Path(found[1])
+        return next((str(path) for path in (inner, *inner.parents) if path.is_file()), name)
+    return name
 
 
 def natural_key(text: str) -> list[str | int]:
