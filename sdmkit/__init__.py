@@ -1,5 +1,6 @@
 """Species distribution modelling with DeepMaxent and MaxExp."""
 
+from sdmkit import _inside_r
 lazy import sdmkit.r as r
 lazy from sdmkit.analysis.change import change_areas, range_change
 lazy from sdmkit.analysis.collinearity import collinearity
@@ -90,3 +91,5 @@ __all__ = [
     "tune",
     "write",
 ]
+
+_inside_r.shield_torch()
