@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from sdmkit.r import session
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -27,6 +29,22 @@ def _needs_r(item):
 def missing():
     """Skip a test for want of something, except in CI, which must have everything."""
     return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def working_r(missing):
+    """R with its packages. Under `make test`, R that fails to load is a failure."""
+    try:
+        for function in ("require_maxnet", "require_maxent", "scratch_file"):
+            session.call(function)
+    except ImportError as error:
+        (pytest.fail if os.environ.get("SDMKIT_REQUIRE_R") else missing)(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _r_where_needed(request):
+    if _needs_r(request.node):
+        request.getfixturevalue("working_r")
 
 
 @pytest.fixture(scope="session")

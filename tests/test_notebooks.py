@@ -1,4 +1,3 @@
-import importlib.util
 import re
 from pathlib import Path
 
@@ -20,13 +19,11 @@ def needs_r(path):
 @pytest.mark.parametrize(
     "path", [pytest.param(p, id=p.stem, marks=[pytest.mark.r] * needs_r(p)) for p in NOTEBOOKS]
 )
-def test_it_runs_without_a_warning(path, tmp_path, request, missing):
+def test_it_runs_without_a_warning(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     code = "\n".join(cell.source for cell in code_cells(notebook))
     if "sdm.catalog." in code:
         request.getfixturevalue("data_dir")
-    if needs_r(path) and importlib.util.find_spec("rpy2") is None:
-        missing("needs R and rpy2: see environment.yml")
     folder = {"metadata": {"path": str(tmp_path)}}
     nbclient.NotebookClient(notebook, timeout=600, resources=folder).execute()
     printed = (out.get("text", "") for cell in code_cells(notebook) for out in cell.outputs)

@@ -57,7 +57,8 @@ class RModel(SpeciesModel):
         settings = self._settings()
         sites = as_sites(X, Y)
         sites = replace(sites, covariates=covariate_table(sites.covariates))
-        with warnings.catch_warnings(action="ignore"):  # a species without records fails below
+        # A species without records fails below.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             require_contrast(sites)
         schema = Schema.measure(sites.covariates, SCHEMA_BYTES)
         table, names = _aliased(sites.covariates, schema)

@@ -33,9 +33,14 @@ def interface() -> Any:
     try:
         robjects.r  # noqa: B018  (its first use starts R)
     except (ImportError, OSError, RuntimeError, ValueError) as error:
+        remedy = (
+            "Run `pip install rpy2`"
+            if isinstance(error, ModuleNotFoundError)
+            else "Use an R that is on the PATH, and a Python from the same source as that R"
+        )
         raise ImportError(
-            f"Expected R and the Python package rpy2, found: {error}. Install R and run "
-            "`pip install rpy2`, or build sdmkit's environment.yml, which has both."
+            f"Could not start R through rpy2: {error}. {remedy}, or build sdmkit's "
+            "environment.yml, which has all three."
         ) from error
     return rinterface
 

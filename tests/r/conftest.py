@@ -1,20 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-
-from sdmkit.r import session
+lazy from rpy2 import robjects
 
 
 @pytest.fixture(scope="session")
-def R(missing):
+def R(working_r):
     """Evaluate R code, with keywords as its variables."""
-    try:
-        session.call("require_maxnet")
-        session.call("require_maxent")
-        session.call("scratch_file")
-    except ImportError as error:
-        missing(f"needs the R environment of environment.yml: {error}")
-    import rpy2.robjects as robjects
 
     def run(code, **variables):
         return robjects.r(f"function({', '.join(variables)}) {{ {code} }}")(**variables)

@@ -122,7 +122,7 @@ def test_cross_validation_survives_a_failed_species(R, study):
     X, Y = study
     Y = Y.assign(rare=np.isin(np.arange(len(Y)), [70, 71]))
     sites = sdm.Sites(X, Y.to_numpy(int), Y.columns)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         scores = sdm.cross_validate(Maxnet(classes="lq"), sites, np.arange(len(X)) % 2, "auc")
     rare = scores["species"] == "rare"
     assert scores["auc"][rare].isna().all() and scores["reason"][rare].notna().all()
@@ -177,5 +177,6 @@ def test_bad_settings_and_missing_packages_are_named(R, study):
 def test_without_rpy2_the_error_says_how_to_get_it():
     code = "import sys; sys.modules['rpy2'] = None; import sdmkit.r.session as s; s.call('c')"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "ImportError: Expected R and the Python package rpy2" in done.stderr
+    assert "ImportError: Could not start R through rpy2" in done.stderr
+    assert "pip install rpy2" in done.stderr
     assert "environment.yml" in done.stderr
