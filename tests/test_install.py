@@ -1,10 +1,17 @@
 """The package as users get it: outside the checkout, from a wheel or from a git URL."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,3 +46,42 @@ def test_the_catalog_works_from_a_git_url(tmp_path, data_dir, missing):
         str(tmp_path / "site/sdmkit/__init__.py"),
         "57",
     ]
+
+
+def requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    listed = chain(project["dependencies"], *project["optional-dependencies"].values())
+    return {canonicalize_name(each.name): str(each.specifier) for each in map(Requirement, listed)}
+
+
+def test_the_lower_bounds_are_the_tested_versions():
+    lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
+    pairs = (line.split("==") for line in lines if not line.startswith("#"))
+    pins = {canonicalize_name(name): f">={version}" for name, version in pairs}
+    assert requirements() == {name: pins.get(name) for name in requirements()}
+
+
+def test_every_library_that_we_import_is_declared():
+    source = "\n".join(path.read_text("utf-8") for path in (ROOT / "sdmkit").rglob("*.py"))
+    imported = set(re.findall(r"(?m)^(?:lazy )?(?:import|from) (\w+)", source))
+    providers, declared = packages_distributions(), requirements()
+    undeclared = [
+        module
+        for module in imported - sys.stdlib_module_names - {"sdmkit"}
+        if declared.keys().isdisjoint(map(canonicalize_name, [module, *providers.get(module, ())]))
+    ]
+    assert "torch" in imported
+    assert undeclared == []
+
+
+def test_make_refuses_an_older_python_before_it_installs(tmp_path, missing):
+    if not shutil.which("make"):
+        missing("needs make")
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / ".python-version").write_text("3.99\n")  # so that this Python is the older one
+    command = ["make", "demo", f"PYTHON={sys.executable}"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode != 0
+    assert "needs Python 3.99 or newer" in result.stderr
+    assert not (tmp_path / ".venv").exists()

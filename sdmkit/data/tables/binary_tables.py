@@ -81,16 +81,19 @@ def _old_sheets(stream: IO[bytes]) -> dict[str, Iterator[Sequence[Any]]]:
             "Expected an Excel workbook, found a damaged file, one with a password, or text. "
             "Save it again as .xlsx or .csv."
         ) from error
+    return {
+        sheet.name: ([_old_value(cell, book.datemode) for cell in row] for row in sheet)
+        for sheet in book
+    }
 
-    def value(cell: Any) -> Any:
-        """The format has one type for dates, truth values and all numbers."""
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return xlrd.error_text_from_code[cell.value]
-        return tidy_name(cell.value)
 
-    return {sheet.name: ([value(cell) for cell in row] for row in sheet) for sheet in book}
+def _old_value(cell: Any, datemode: int) -> Any:
+    """The format has one type for dates, truth values and all numbers."""
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        return xlrd.xldate_as_datetime(cell.value, datemode)
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return xlrd.error_text_from_code[cell.value]
+    return tidy_name(cell.value)
 
 
 def _cell_text(cell: Any) -> str | None:
