@@ -22,8 +22,9 @@ sdmkit_check <- function(quiet = FALSE) {
   if (checks[[1]]$ok) {
     checks[[2]] <- check("sdmkit for Python", started_version(python), install_remedy(python))
   }
+  checks <- c(checks, list(check("terra", working_terra(), terra_remedy)))
   if (all(vapply(checks, `[[`, TRUE, "ok"))) {
-    checks[[3]] <- check("a fit and a map", trial_run(), trial_remedy(python))
+    checks <- c(checks, list(check("a fit and a map", trial_run(), trial_remedy(python))))
   }
   works <- all(vapply(checks, `[[`, TRUE, "ok"))
   for (name in c("sf", "maxnet", "dismo", "rJava")) {
@@ -37,7 +38,8 @@ sdmkit_check <- function(quiet = FALSE) {
 
 check <- function(what, detail, remedy) {
   tryCatch(data.frame(what, ok = TRUE, detail = force(detail)), error = function(error) {
-    data.frame(what, ok = FALSE, detail = paste(gsub("\\s+", " ", conditionMessage(error)), remedy))
+    cause <- sub("([^.])$", "\\1.", trimws(gsub("\\s+", " ", conditionMessage(error))))
+    data.frame(what, ok = FALSE, detail = paste(cause, remedy))
   })
 }
 
@@ -63,9 +65,21 @@ started_version <- function(python) {
   as.character(utils::packageVersion("sdmkit"))
 }
 
-trial_run <- function() {
+terra_remedy <- "If R is in a conda environment, activate that first. Otherwise reinstall terra."
+
+working_terra <- function() {
+  version <- package_found("terra")
+  trial_raster()
+  version
+}
+
+trial_raster <- function() {
   env <- terra::rast(nrows = 10, ncols = 10, vals = 1:100, crs = "EPSG:4326", names = "warmth")
-  env <- terra::writeRaster(env, scratch_file())
+  terra::writeRaster(env, scratch_file())
+}
+
+trial_run <- function() {
+  env <- trial_raster()
   records <- terra::xyFromCell(env, 1:20)
   model <- deepmaxent(records, env, steps = 5, random_state = 0, progress = FALSE)
   paste(terra::ncell(predict(model, env)), "cells")

@@ -22,9 +22,8 @@ needed_python <- "3.15"
 # In a conda environment such as that of environment.yml, R lies in PREFIX/lib/R.
 python_beside_r <- function() {
   prefix <- dirname(dirname(R.home()))
-  pythons <- file.path(prefix, c("bin/python", "python.exe"))
   folders <- file.path(prefix, c("lib/python*", "Lib"), "site-packages", "sdmkit-*.dist-info")
-  if (length(Sys.glob(folders)) && any(file.exists(pythons))) pythons[file.exists(pythons)][1]
+  if (length(Sys.glob(folders))) python_at(prefix)
 }
 
 python_source <- function(description = utils::packageDescription("sdmkit")) {
@@ -55,16 +54,45 @@ find_python <- function() {
   if (!is.null(session$python)) {
     return(session$python)
   }
-  chosen <- reticulate::py_discover_config()
-  python <- if (is.null(chosen)) {
+  path <- named_python()
+  if (is.null(path)) path <- c(discovered_python(), python_beside_r())[1]
+  if (is.null(path)) path <- provide_python()
+  script <- "import sys; print('%d.%d' % sys.version_info[:2])"
+  ran <- processx::run(path, c("-c", script), error_on_status = FALSE, env = worker_variables())
+  version <- c(utils::tail(strsplit(ran$stdout, "[\r\n]+")[[1]], 1), "")[1]
+  if (!grepl("^\\d+[.]\\d+$", version)) fail("Could not run ", path, " as Python. ", ran$stderr)
+  if (numeric_version(version) < needed_python) {
+    fail("Expected Python ", needed_python, ", found ", version, " at ", path, ".")
+  }
+  # A virtual environment's Python is a link that must not be followed.
+  list(path = file.path(normalizePath(dirname(path), "/"), basename(path)), version = version)
+}
+
+# reticulate passes over a Python that it can't examine, such as conda's without conda on the PATH.
+named_python <- function() {
+  named <- Sys.getenv("RETICULATE_PYTHON")
+  if (named == "managed") {
     provide_python()
-  } else {
-    list(path = chosen$python, version = as.character(chosen$version))
+  } else if (nzchar(named)) {
+    path <- python_at(named)
+    if (is.null(path)) fail("The Python in RETICULATE_PYTHON, ", named, ", does not exist.")
+    path
   }
-  if (numeric_version(python$version) < needed_python) {
-    fail("Expected Python ", needed_python, ", found ", python$version, " at ", python$path, ".")
+}
+
+# The file at `path`, or the Python in that folder.
+python_at <- function(path) {
+  inside <- file.path(path, c("bin/python", "python", "python.exe", "Scripts/python.exe"))
+  Find(function(file) utils::file_test("-f", file), path.expand(c(path, inside)))
+}
+
+discovered_python <- function() {
+  if (!is.null(python_beside_r())) {
+    # That Python works even if reticulate prints an error about it.
+    old <- options(try.outFile = nullfile())
+    on.exit(options(old))
   }
-  python
+  reticulate::py_discover_config()$python
 }
 
 # py_require() installs only when Python starts inside R. This makes the same kind of environment.
@@ -74,11 +102,10 @@ provide_python <- function() {
     fail("Found no Python with sdmkit, and no clone to install it from in SDMKIT_SOURCE.")
   }
   message("Setting up Python for sdmkit. The first time, this takes some minutes.")
-  script <- "import sys; print(sys.executable); print(*sys.version_info[:2], sep=chr(46))"
-  printed <- suppressWarnings(reticulate::uv_run_tool(
-    "python", c("-c", shQuote(script)),
+  path <- suppressWarnings(reticulate::uv_run_tool(
+    "python", c("-c", shQuote("import sys; print(sys.executable)")),
     with = requirement(source), python_version = paste0(">=", needed_python), stdout = TRUE
   ))
-  if (length(printed) != 2) fail("Could not install sdmkit from ", source, ": see the lines above.")
-  list(path = printed[1], version = printed[2])
+  if (length(path) != 1) fail("Could not install sdmkit from ", source, ": see the lines above.")
+  path
 }

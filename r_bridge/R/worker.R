@@ -71,7 +71,8 @@ stop_worker <- function() {
 kill_worker <- function() {
   worker <- session$worker
   session$worker <- NULL
-  worker$process$kill_tree()
+  # One that has ended by itself has ended its children too.
+  if (!identical(worker$process$get_exit_status(), 0L)) worker$process$kill_tree()
   worker$process$wait(2000)
   unlink(worker$mailbox)
 }

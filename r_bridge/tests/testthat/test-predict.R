@@ -103,3 +103,13 @@ test_that("a model survives saveRDS in a new R process", {
   printed_by(start_r(code, list(model = model, cells = cells)))
   expect_identical(readRDS(file), predict(model, cells))
 })
+
+test_that("a model and sites that version 0.1.0 kept with saveRDS work as they did", {
+  needs()
+  kept <- readRDS(test_path("released-0.1.0.rds"))
+  expect_equal(predict(kept$model, kept$cells), kept$predicted, tolerance = 1e-5)
+  mapped <- predict(kept$model, env)[as.integer(rownames(kept$cells))]
+  expect_equal(as.matrix(mapped), kept$predicted, tolerance = 1e-5, ignore_attr = TRUE)
+  expect_identical(capture.output(print(kept$model), print(kept$sites)), kept$printed)
+  expect_identical(quick(kept$sites)$species, kept$model$species)
+})
