@@ -1,5 +1,6 @@
 """Layers from the formats that GDAL reads: GeoTIFF, VRT, ESRI ASCII, BIL, R's .grd and more."""
 
+import atexit
 import mmap
 import re
 import threading
@@ -76,6 +77,10 @@ def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
         dataset.close()  # among whole numbers, GDAL reads nan as 0
         dataset = rasterio.open(store.path, driver=store.driver, DATATYPE="Float64")
     return dataset, threading.Lock()
+
+
+# A handle that is closed while Python shuts down prints an error.
+atexit.register(_kept_open.cache_clear)
 
 
 def _refuse_na(path: str) -> None:
