@@ -91,7 +91,7 @@ def test_a_geotiff_has_named_bands_and_true_overviews_before_its_data(tmp_path, 
     with rasterio.open(path) as file:
         assert list(file.descriptions) == coords["species"] and file.overviews(1) == [2, 4]
         assert file.profile["compress"] == "deflate"
-        assert n_species > 16 or file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         headers, starts = (
             [int(file.get_tag_item(item, "TIFF", bidx=1, ovr=level)) for level in (None, 0, 1)]
             for item in ("IFD_OFFSET", "BLOCK_OFFSET_0_0")
