@@ -17,7 +17,7 @@ from pathlib import Path
 from rasters import LAYERS, fit, virtual_study, write_layers
 
 import sdmkit as sdm
-from sdmkit.analysis.richness import richness
+from sdmkit.analysis.maps.richness import richness
 
 #: Cells along a side, species, records, and the output.
 JOBS = [

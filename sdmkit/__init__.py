@@ -2,17 +2,18 @@
 
 from sdmkit import _inside_r
 lazy import sdmkit.r as r
-lazy from sdmkit.analysis.change import change_areas, range_change
-lazy from sdmkit.analysis.collinearity import collinearity
-lazy from sdmkit.analysis.comparison import compare, tune
-lazy from sdmkit.analysis.extrapolation import mess
-lazy from sdmkit.analysis.folds import SpatialBlockCV
-lazy from sdmkit.analysis.importances import importance
-lazy from sdmkit.analysis.metrics import by_abundance, evaluate
+lazy from sdmkit.analysis.explaining.collinearity import collinearity
+lazy from sdmkit.analysis.explaining.importance import importance
+lazy from sdmkit.analysis.explaining.mess import mess
+lazy from sdmkit.analysis.explaining.responses import response_curves
+lazy from sdmkit.analysis.maps.change import change_areas, range_change
+lazy from sdmkit.analysis.maps.richness import range_sizes, richness
 lazy from sdmkit.analysis.preparation import accessible_area, thin
-lazy from sdmkit.analysis.responses import response_curves
-lazy from sdmkit.analysis.richness import range_sizes, richness
-lazy from sdmkit.analysis.validation import cross_validate
+lazy from sdmkit.analysis.scoring.binarizers import compare_binarizers, score_presence
+lazy from sdmkit.analysis.scoring.compare import compare, tune
+lazy from sdmkit.analysis.scoring.cross_validate import cross_validate
+lazy from sdmkit.analysis.scoring.evaluate import by_abundance, evaluate
+lazy from sdmkit.analysis.scoring.folds import SpatialBlockCV
 lazy from sdmkit.binarize import (
     SSE,
     ConformalThreshold,
@@ -22,26 +23,24 @@ lazy from sdmkit.binarize import (
     PrevalenceThreshold,
     SpeciesThreshold,
     TopK,
-    compare_binarizers,
-    score_presence,
 )
-lazy from sdmkit.data import catalog
-lazy from sdmkit.data.covariates import open_covariates
-lazy from sdmkit.data.extraction import extract
-lazy from sdmkit.data.occurrences import read_occurrences
+lazy from sdmkit.data.examples import catalog
+lazy from sdmkit.data.examples.simulation import simulate
 lazy from sdmkit.data.rasters.areas import cell_areas
-lazy from sdmkit.data.results import open_result
-lazy from sdmkit.data.sampling import sample_sites
-lazy from sdmkit.data.simulation import simulate
-lazy from sdmkit.data.sites import Sites
-lazy from sdmkit.data.surveys import read_surveys
-lazy from sdmkit.data.writing import write
+lazy from sdmkit.data.rasters.covariates import open_covariates
+lazy from sdmkit.data.rasters.extraction import extract
+lazy from sdmkit.data.records.occurrences import read_occurrences
+lazy from sdmkit.data.records.surveys import read_surveys
+lazy from sdmkit.data.results.open import open_result
+lazy from sdmkit.data.results.write import write
+lazy from sdmkit.data.sites.from_cube import sample_sites
+lazy from sdmkit.data.sites.sites import Sites
 lazy from sdmkit.model.calibration import Calibration
-lazy from sdmkit.model.estimator import DeepMaxent
-lazy from sdmkit.model.storage import load_model
+lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent
+lazy from sdmkit.model.deepmaxent.storage import load_model
 lazy from sdmkit.view import plot
-lazy from sdmkit.view.reporting import report
-lazy from sdmkit.view.summaries import describe
+lazy from sdmkit.view.describe import describe
+lazy from sdmkit.view.report.report import report
 
 __version__ = "0.2.0"
 

@@ -15,7 +15,8 @@ lazy from distributed import Client
 
 import sdmkit as sdm
 lazy from sdmkit.demo import run_demo
-lazy from sdmkit.model import curves, storage, tensorfile
+lazy from sdmkit.model import presence_curves, tensorfile
+lazy from sdmkit.model.deepmaxent import storage
 
 SCALES = ["cloglog", "logistic", "raw", "link"]
 NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
@@ -151,7 +152,7 @@ def fit(out: Path, **given: Any) -> None:
     if not given["quiet"]:
         click.echo(sites)
     if given["richness"] is not None:
-        curves.require_richness(given["richness"], len(sites.species))
+        presence_curves.require_richness(given["richness"], len(sites.species))
     estimator = sdm.DeepMaxent.paper if given["paper"] else sdm.DeepMaxent
     model = estimator(device=given["device"], memory=given["memory"], **settings)
     anchors = () if surveys is None else (cube, surveys)

@@ -34,7 +34,7 @@ def imported_parts(path):
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_imports_point_one_way(part):
     modules = list((PACKAGE / part).rglob("*.py"))
-    allowed = MAY_IMPORT[part] | {part, "__version__"}
+    allowed = MAY_IMPORT[part] | {part, "core", "__version__"}
     assert modules
     assert {(m.name, i) for m in modules for i in imported_parts(m) if i not in allowed} == set()
 

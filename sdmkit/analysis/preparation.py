@@ -11,13 +11,13 @@ import shapely
 import xarray as xr
 from scipy.spatial import KDTree
 
-from sdmkit.analysis.ground import WGS84, Places, chord, require_km
-from sdmkit.data import account
-from sdmkit.data.covariates import open_covariates
-from sdmkit.data.lifting_graph import single_node
-from sdmkit.data.occurrences import read_occurrences
+from sdmkit.analysis.scoring.distances import WGS84, Places, chord, require_km
+from sdmkit.core.lift_graph import single_node
+from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.grids import Grid, grid_of, project
 from sdmkit.data.rasters.points import Points, locate, require_inside
+from sdmkit.data.records import dropped as account
+from sdmkit.data.records.occurrences import read_occurrences
 
 
 def thin(

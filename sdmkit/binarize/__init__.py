@@ -1,7 +1,6 @@
 """From any model's predictions to presence and absence."""
 
-from sdmkit.binarize.comparison import compare_binarizers, score_presence
-from sdmkit.binarize.maxexp import SSE, MaxExp
+from sdmkit.binarize.maxexp.estimators import SSE, MaxExp
 from sdmkit.binarize.thresholds import (
     ConformalThreshold,
     FixedThreshold,
@@ -20,6 +19,4 @@ __all__ = [
     "PrevalenceThreshold",
     "SpeciesThreshold",
     "TopK",
-    "compare_binarizers",
-    "score_presence",
 ]

@@ -12,16 +12,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sdmkit.data.lifting import (
-    as_matrix,
-    is_xarray,
-    map_species,
-    require_names,
-    scale_of,
-    species_of,
-)
+from sdmkit.core.arrays import as_matrix, is_xarray, species_of
+from sdmkit.core.lift import map_species
+from sdmkit.core.names import require_names
+from sdmkit.core.scales import scale_of
 from sdmkit.data.pairing import Pair, pair_species
-lazy from sdmkit.data.lifting_xarray import as_species_array
+lazy from sdmkit.core.lift_raster import as_species_array
 
 PRESENCE = {"scale": "presence"}
 #: Its threshold belongs to one map, so whatever compares two maps has to know.

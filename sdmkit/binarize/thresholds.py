@@ -18,7 +18,8 @@ from sdmkit.binarize.base import (
 )
 from sdmkit.binarize.ranking import Ranking, at_or_above, require_unit_range
 from sdmkit.binarize.scores import ScoreLike, require_average, resolve_score
-from sdmkit.data.lifting import list_names, require_names, species_of
+from sdmkit.core.arrays import species_of
+from sdmkit.core.names import list_names, require_names
 from sdmkit.data.pairing import Pair
 
 

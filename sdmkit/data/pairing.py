@@ -8,9 +8,11 @@ import pandas as pd
 from scipy import sparse
 lazy import xarray as xr
 
-from sdmkit.data.lifting import as_matrix, is_xarray, list_names, require_names
-lazy from sdmkit.data.extraction import extract
-lazy from sdmkit.data.lifting_xarray import as_species_array
+from sdmkit.core.arrays import as_matrix, is_xarray
+from sdmkit.core.checks import is_binary, require_binary
+from sdmkit.core.names import list_names, require_names
+lazy from sdmkit.core.lift_raster import as_species_array
+lazy from sdmkit.data.rasters.extraction import extract
 
 
 class Pair(NamedTuple):
@@ -54,16 +56,6 @@ def pair_species(predicted: Any, observed: Any) -> Pair:
     return pair
 
 
-def require_binary(values: np.ndarray, kind: str, remedy: str) -> None:
-    other = ~_is_binary(values)
-    if other.any():
-        raise ValueError(f"Expected {kind} of 0, 1 or NaN, found {values[other][0]:g}. {remedy}")
-
-
-def _is_binary(values: np.ndarray) -> np.ndarray:
-    return (values == 0) | (values == 1) | np.isnan(values)
-
-
 def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
     if observed is None:
         raise ValueError("Expected observed presences and absences, sites by species, found None.")
@@ -99,7 +91,7 @@ def _match_species(species: pd.Index, observed: pd.DataFrame) -> pd.DataFrame:
     shared = species[species.isin(observed.columns)]
     require_names(species if shared.empty else shared, observed.columns, "species in the surveys")
     others = observed.loc[:, ~observed.columns.isin(species)].select_dtypes(["number", "bool"])
-    if len(unmatched := others.columns[_is_binary(as_matrix(others)).all(axis=0)]):
+    if len(unmatched := others.columns[is_binary(as_matrix(others)).all(axis=0)]):
         warnings.warn(
             f"Surveyed species without a prediction are left out: {list_names(unmatched)}.",
             stacklevel=4,

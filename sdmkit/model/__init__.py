@@ -1,1 +1,1 @@
-"""DeepMaxent: the estimator, its training, calibration and storage."""
+"""What all species models share, and the models themselves."""

@@ -10,25 +10,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import sdmkit
-from sdmkit.data.lifting import (
-    SUITABILITY_SCALES,
-    is_xarray,
-    map_covariates,
-    require_names,
-    select_columns,
-)
-from sdmkit.data.sites import Sites
-from sdmkit.data.tables.labels import ONLY_SPECIES
+from sdmkit.core.arrays import is_xarray, select_columns
+from sdmkit.core.lift import map_covariates
+from sdmkit.core.names import require_names
+from sdmkit.core.scales import SUITABILITY_SCALES
+from sdmkit.data.records.labels import ONLY_SPECIES
+from sdmkit.data.sites.sites import Sites
 from sdmkit.model import units
 from sdmkit.model.calibration import Calibration
-from sdmkit.model.curves import Curve, curve_from_records, shift_to_richness
-from sdmkit.model.levels import BLOCK_VALUES, Levels
+from sdmkit.model.inputs import as_sites
+from sdmkit.model.normalisers import BLOCK_VALUES, Levels
 from sdmkit.model.outputs import Link, Predictor
+from sdmkit.model.presence_curves import Curve, curve_from_records, shift_to_richness
 from sdmkit.model.schema import Schema, iter_blocks
 from sdmkit.model.summary import summarise
 from sdmkit.model.tensorfile import digest
-from sdmkit.model.training_data import as_sites
-lazy from sdmkit.data.extraction import extract
+lazy from sdmkit.data.rasters.extraction import extract
 
 type Species = Hashable | Iterable[Hashable] | None
 

@@ -10,20 +10,15 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from sdmkit.data.lifting import (
-    SUITABILITY_SCALES,
-    as_matrix,
-    is_xarray,
-    map_species,
-    require_names,
-    scale_of,
-    species_of,
-)
+from sdmkit.core.arrays import as_matrix, is_xarray, species_of
+from sdmkit.core.lift import map_species
+from sdmkit.core.names import require_names
+from sdmkit.core.scales import SUITABILITY_SCALES, scale_of
 from sdmkit.data.pairing import pair_species
-from sdmkit.model.curves import Curve, curve_from_surveys, shift_to_richness
-from sdmkit.model.levels import BLOCK_VALUES, Histogram
+from sdmkit.model.normalisers import BLOCK_VALUES, Histogram
 from sdmkit.model.outputs import INVERSE_LINKS
-lazy from sdmkit.data.lifting_xarray import as_species_array
+from sdmkit.model.presence_curves import Curve, curve_from_surveys, shift_to_richness
+lazy from sdmkit.core.lift_raster import as_species_array
 
 SCALES = ("probability", *SUITABILITY_SCALES)
 #: A raster's mean richness is taken on a regular sample of about this many values.

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdmkit.data.lifting import Columns
-from sdmkit.data.memory import free_memory
-from sdmkit.model.curves import Curve
-from sdmkit.model.devices import sharing_cores
+from sdmkit.core.memory import free_memory
+from sdmkit.core.types import Columns
+from sdmkit.model.deepmaxent.devices import sharing_cores
+from sdmkit.model.presence_curves import Curve
 
 #: From covariates to a new tensor (species, sites) of log intensity, NaN at a missing site.
 type Link = Callable[[Columns], Tensor]

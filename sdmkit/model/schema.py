@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.lifting import Columns, Layout, list_names, require_names
+from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import Columns, Layout
 from sdmkit.data.rasters.nodata import HUGE, INT32_SENTINELS, SENTINELS
 
 MAX_CATEGORIES = 1000

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sdmkit.data.lifting import list_names
-from sdmkit.data.sites import Sites
-from sdmkit.data.summary import Summary
+from sdmkit.core.names import list_names
+from sdmkit.core.summary import Summary
+from sdmkit.data.sites.sites import Sites
 
 
 def summarise(model: Any) -> Summary:

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.lifting import Columns, list_names
+from sdmkit.core.names import list_names
+from sdmkit.core.types import Columns
 from sdmkit.model.schema import QUANTILES, Categorical, Continuous, Schema, as_numbers
 
 KELVIN = 273.15

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 import sdmkit as sdm
-from sdmkit.data.lifting import is_xarray, list_names, require_names, species_of
-from sdmkit.data.sites import Sites
-from sdmkit.r.estimators import DismoMaxent, Maxnet
+from sdmkit.core.arrays import is_xarray, species_of
+from sdmkit.core.names import list_names, require_names
+from sdmkit.data.sites.sites import Sites
 from sdmkit.r.inputs import (
     SITE_OPTIONS,
     configured,
@@ -24,10 +24,11 @@ from sdmkit.r.inputs import (
     unpack,
     without_nodata,
 )
-from sdmkit.r.legends import translate_categories, unpack_legend
-from sdmkit.r.models import pack_model
-from sdmkit.r.tables import Packed, category_text, pack_sites, pack_table
-lazy from sdmkit.r.rasters import as_result, pack_raster
+from sdmkit.r.maxent.estimators import DismoMaxent, Maxnet
+from sdmkit.r.transfer.legends import translate_categories, unpack_legend
+from sdmkit.r.transfer.models import pack_model
+from sdmkit.r.transfer.tables import Packed, category_text, pack_sites, pack_table
+lazy from sdmkit.r.transfer.rasters import as_result, pack_raster
 
 BINARIZERS = {
     "maxexp": "MaxExp",

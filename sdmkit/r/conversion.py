@@ -10,14 +10,16 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 lazy from rpy2 import robjects
 
-from sdmkit.data.lifting import is_xarray, require_names
-from sdmkit.data.sites import Sites
-from sdmkit.model.estimator import DeepMaxent
+from sdmkit.core.arrays import is_xarray
+from sdmkit.core.names import require_names
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.deepmaxent.estimator import DeepMaxent
 from sdmkit.model.schema import Categorical, Schema
-from sdmkit.r import session, tables
-from sdmkit.r.estimators import SCHEMA_BYTES, DismoMaxent, Maxnet, RModel
-from sdmkit.r.models import pack_model, unpack_model
-lazy from sdmkit.r.rasters import as_result, pack_raster, unpack_raster
+from sdmkit.r import session
+from sdmkit.r.maxent.estimators import SCHEMA_BYTES, DismoMaxent, Maxnet, RModel
+from sdmkit.r.transfer import tables
+from sdmkit.r.transfer.models import pack_model, unpack_model
+lazy from sdmkit.r.transfer.rasters import as_result, pack_raster, unpack_raster
 
 #: How ``objects.R`` writes a character of a category that R's parser could take for code.
 ESCAPE = re.compile(r"\\U\{([0-9a-f]+)\}")

@@ -9,17 +9,18 @@ import pandas as pd
 from scipy import sparse
 
 import sdmkit as sdm
-from sdmkit.data.account import MISSING_COVARIATES, dropped_table
-from sdmkit.data.lifting import is_xarray, list_names, require_names
+from sdmkit.core.arrays import is_xarray
+from sdmkit.core.names import list_names, require_names
 from sdmkit.data.rasters.nodata import Coding
-from sdmkit.data.sites import Sites
-from sdmkit.data.tables.columns import as_list
-from sdmkit.data.tables.labels import ONLY_SPECIES
-from sdmkit.model.training_data import as_sites
-from sdmkit.r.legends import pack_legend
-from sdmkit.r.models import unpack_model
-from sdmkit.r.tables import Packed, doubles, unpack_sites, unpack_table
-lazy from sdmkit.r.rasters import unpack_raster
+from sdmkit.data.records.columns import as_list
+from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
+from sdmkit.data.records.labels import ONLY_SPECIES
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.inputs import as_sites
+from sdmkit.r.transfer.legends import pack_legend
+from sdmkit.r.transfer.models import unpack_model
+from sdmkit.r.transfer.tables import Packed, doubles, unpack_sites, unpack_table
+lazy from sdmkit.r.transfer.rasters import unpack_raster
 
 READING = {"species", "x", "y", "crs", "name", "presence"}
 FILTERS = {"years", "max_uncertainty", "layer", "encoding"}

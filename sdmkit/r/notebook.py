@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 lazy from rpy2.robjects.conversion import Converter
 
-from sdmkit.data.sites import Sites
+from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.r import session
 from sdmkit.r.conversion import from_r, to_r

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from sdmkit.analysis.richness import range_sizes, richness
+from sdmkit.analysis.maps.richness import range_sizes, richness
 
 nan = np.nan
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 import sdmkit as sdm
-from sdmkit.analysis import validation
+from sdmkit.analysis.scoring import cross_validate as validation
 
 
 def quick(**options):

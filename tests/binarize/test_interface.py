@@ -186,7 +186,7 @@ def test_a_kernel_compiles_where_nothing_can_be_cached():
 def test_on_a_cluster(world, monkeypatch):
     from distributed import Client
 
-    monkeypatch.setattr("sdmkit.binarize.macro._MOST_GATHERED", 0)
+    monkeypatch.setattr("sdmkit.binarize.maxexp.by_species._MOST_GATHERED", 0)
     raster = world[0].chunk(species=4, y=16)
     binarizers = [sdm.MaxExp(), sdm.TopK(2), sdm.MaxExp(average="macro")]
     wanted = [binarizer.transform(raster).compute() for binarizer in binarizers]

@@ -6,7 +6,8 @@ import pytest
 import xarray as xr
 from scipy.special import expit
 
-from sdmkit.binarize import MaxExp, macro
+from sdmkit.binarize import MaxExp
+from sdmkit.binarize.maxexp import by_species
 
 SCORES = ["f1", "f2", "jaccard", "tss"]
 
@@ -61,7 +62,7 @@ def test_a_small_raster_stays_lazy_and_each_time_is_its_own_map(maps):
 def test_histograms_reach_the_score_of_sorting(maps, monkeypatch, score, empty):
     binarizer = MaxExp(score, empty_score=empty, average="macro")
     wanted = binarizer.details(maps)
-    monkeypatch.setattr(macro, "_MOST_GATHERED", 0)
+    monkeypatch.setattr(by_species, "_MOST_GATHERED", 0)
     chunked = maps.chunk(species=8, y=45, x=45).transpose("y", "species", "x", "time")
     found, presence = binarizer.details(chunked), binarizer.transform(chunked)
     assert presence.chunks == chunked.chunks
@@ -73,7 +74,7 @@ def test_histograms_reach_the_score_of_sorting(maps, monkeypatch, score, empty):
 
 
 def test_values_out_of_range_stop_the_scan(maps, monkeypatch):
-    monkeypatch.setattr(macro, "_MOST_GATHERED", 0)
+    monkeypatch.setattr(by_species, "_MOST_GATHERED", 0)
     with pytest.raises(ValueError, match="between 0 and 1"):
         MaxExp(average="macro").transform((maps * 100).chunk())
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sdmkit.binarize import SSE, MaxExp
-from sdmkit.binarize.quadrature import reciprocal_rule
+from sdmkit.binarize.maxexp.quadrature import reciprocal_rule
 
 NAMED = ["f1", "f2", "f0.5", "f10", "jaccard", "tss"]
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.linear_model import PoissonRegressor
 
 import sdmkit as sdm
-from sdmkit.model.batches import Batches
-from sdmkit.model.losses import LOSSES, survey_loss
+from sdmkit.model.deepmaxent.batches import Batches
+from sdmkit.model.deepmaxent.losses import LOSSES, survey_loss
 
 
 def dense_loss(name, z, y):

@@ -10,7 +10,7 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 import sdmkit as sdm
-from sdmkit.model.devices import sharing_cores
+from sdmkit.model.deepmaxent.devices import sharing_cores
 
 
 def test_scales_follow_maxents_definitions(study, model):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import sdmkit as sdm
-from sdmkit.model.optimiser import Adam
+from sdmkit.model.deepmaxent.optimiser import Adam
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +107,7 @@ def test_a_run_resumed_with_other_memory_takes_each_step_once(
         step(optimiser, loss, number)
 
     monkeypatch.setattr(Adam, "step", interrupted_once)
-    monkeypatch.setattr("sdmkit.model.checkpoint.OVERHEAD", np.inf)
+    monkeypatch.setattr("sdmkit.model.deepmaxent.checkpoint.OVERHEAD", np.inf)
     first = quick(steps=300, memory=budgets[0])
     with pytest.raises(KeyboardInterrupt):
         first.fit(X, X > 1, checkpoint=tmp_path / "run")

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdmkit.model.buckets import Buckets
+from sdmkit.model.deepmaxent.buckets import Buckets
 from sdmkit.model.schema import Schema
 
 

@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 import sdmkit as sdm
-from sdmkit.r import DismoMaxent, from_r, rasters, to_r, write_maxent
+from sdmkit.r import DismoMaxent, from_r, to_r, write_maxent
+from sdmkit.r.transfer import rasters
 
 #: Three layers on a projected grid whose cells, like the grid, are not square.
 RASTER = """

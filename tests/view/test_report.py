@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import sdmkit as sdm
-from sdmkit.view.study import Maps
+from sdmkit.view.report.analyses import Maps
 
 
 @pytest.fixture(scope="module")

@@ -1,1 +1,1 @@
-"""Raster files as lazy layers on one grid, and reading them at points."""
+"""From files to one lazy cube of covariates, and its values at points."""

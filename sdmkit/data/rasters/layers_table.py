@@ -8,9 +8,9 @@ from sdmkit.data.rasters.grids import ROUNDING, Grid, as_wkt
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_xarray import array_layers
 from sdmkit.data.rasters.points import Points
-from sdmkit.data.tables.columns import is_bookkeeping
-from sdmkit.data.tables.locations import require_locations
-from sdmkit.data.tables.reader import naming, read_table
+from sdmkit.data.records.columns import is_bookkeeping
+from sdmkit.data.records.locations import require_locations
+from sdmkit.data.records.reader import naming, read_table
 
 #: Past this many cells, and this many for each row, the rows are scattered points and no grid.
 MOST_CELLS, CELLS_PER_ROW = 10**7, 200

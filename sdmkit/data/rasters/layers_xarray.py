@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from sdmkit.data.lifting import list_names
+from sdmkit.core.names import list_names
 from sdmkit.data.rasters.grids import as_wkt, grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names

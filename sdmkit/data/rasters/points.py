@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data.rasters.grids import Grid, as_wkt, describe_bounds, project
-from sdmkit.data.tables.locations import require_locations
-from sdmkit.data.tables.reader import naming, read_table
+from sdmkit.data.records.locations import require_locations
+from sdmkit.data.records.reader import naming, read_table
 
 #: A grid this wide has units far smaller than degrees.
 METRIC_EXTENT = 20_000

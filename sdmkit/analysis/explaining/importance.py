@@ -1,0 +1,128 @@
+"""Permutation importance: how much a model loses when a covariate is shuffled."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from sdmkit.analysis.samples import (
+    Block,
+    Columns,
+    columns_at,
+    predict_columns,
+    record_blocks,
+    require_sites,
+    species_blocks,
+)
+from sdmkit.analysis.scoring.cross_validate import progress_bar
+from sdmkit.analysis.scoring.evaluate import paired, samples
+from sdmkit.analysis.scoring.metrics import Undefined, auc
+from sdmkit.core.checks import require_count
+from sdmkit.core.names import choose_names
+from sdmkit.model.base import covariates_at
+
+
+def importance(
+    model: Any,
+    sites: Any,
+    observed: Any = None,
+    *,
+    species: Any = None,
+    covariates: Any = None,
+    n_repeats: int = 5,
+    n_sites: int = 10_000,
+    random_state: int | np.random.Generator | None = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """The fall in each species' AUC when a covariate is shuffled among the sites.
+
+    Parameters
+    ----------
+    model
+        Any of our estimators, fitted.
+    sites
+        ``Sites``: the training ones, as in Maxent, or held-out ones. With ``observed``, the
+        covariates at those surveys, or the cube.
+    observed
+        Presence-absence surveys to score against, in place of the records.
+    species
+        Names; by default all.
+    covariates
+        Names; by default all. A mapping such as ``{"heat": ["bio1", "bio5"]}`` shuffles each group
+        together, which suits covariates that stand in for each other.
+    n_repeats
+        Shuffles of each covariate.
+    n_sites
+        Of more ``Sites`` than this, so many are drawn, with up to 1,000 records of each species.
+    random_state, progress
+        Seeds the shuffles; whether a long run shows a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per ``species`` and ``covariate``: the mean fall as ``importance``, its ``sd`` over
+        the shuffles, and its ``percent`` of that species' positive falls. They are NaN for a
+        species that has no AUC.
+    """
+    check_is_fitted(model)
+    require_count("n_repeats", n_repeats)
+    require_count("n_sites", n_sites)
+    names = choose_names(species, model.species_, "species")
+    groups = _groups(covariates, model.schema_.covariates)
+    rng = np.random.default_rng(random_state)
+    if observed is None:
+        require_sites(sites, "importance without surveys")
+        blocks = record_blocks(model, sites, names, n_sites, rng)
+    else:
+        blocks = _survey_blocks(model, covariates_at(sites, observed), observed, names)
+    falls = np.empty((len(names), len(groups), n_repeats))
+    for block in blocks:
+        intact = _aucs(model, block, block.columns)
+        for position, group in enumerate(progress_bar(groups.values(), "Covariates", progress)):
+            for repeat in range(n_repeats):
+                donors = np.resize(rng.permutation(block.background), len(block.answers))
+                shuffled = block.columns | {name: block.columns[name][donors] for name in group}
+                falls[block.span, position, repeat] = intact - _aucs(model, block, shuffled)
+    return _tidy(falls, names, list(groups))
+
+
+def _groups(chosen: Any, known: Any) -> dict[Hashable, pd.Index]:
+    if not (isinstance(chosen, Mapping) and chosen):
+        chosen = {name: [name] for name in choose_names(chosen, known, "covariates")}
+    return {label: choose_names(names, known, "covariates") for label, names in chosen.items()}
+
+
+def _survey_blocks(model: Any, covariates: Any, observed: Any, names: pd.Index) -> Iterator[Block]:
+    predicted = model.predict(covariates, "link")
+    values, answers, _ = paired(predicted, observed)
+    # A survey without covariates would hand its gaps to the others in a shuffle.
+    rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+    if isinstance(covariates, np.ndarray):
+        covariates = pd.DataFrame(covariates, columns=list(model.schema_.covariates))
+    columns, positions = columns_at(model, covariates, rows), model.species_.get_indexer(names)
+    for span in species_blocks(len(names), len(rows)):
+        own = answers[np.ix_(rows, positions[span])]
+        yield Block(span, names[span], columns, own, np.arange(len(rows)))
+
+
+def _aucs(model: Any, block: Block, columns: Columns) -> np.ndarray:
+    values = predict_columns(model, columns, "link", species=block.species)
+    scores = []
+    for sample in samples(values, block.answers):
+        try:
+            scores.append(auc(sample))
+        except Undefined:
+            scores.append(np.nan)
+    return np.array(scores)
+
+
+def _tidy(falls: np.ndarray, species: pd.Index, labels: list[Hashable]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([species, labels], names=["species", "covariate"])
+    repeats = pd.DataFrame(falls.reshape(len(index), -1), index)
+    positive = falls.mean(axis=2).clip(min=0)
+    totals = positive.sum(axis=1, keepdims=True)
+    percent = 100 * positive / np.where(totals == 0, 1, totals)
+    columns = {"importance": repeats.mean(axis=1), "sd": repeats.std(axis=1)}
+    return pd.DataFrame(columns).assign(percent=percent.ravel()).reset_index()

@@ -1,0 +1,181 @@
+"""Where conditions lie outside those that a model was fitted on."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdmkit.binarize.compiling import kernel, read_only
+from sdmkit.core.arrays import is_xarray
+from sdmkit.core.lift import map_covariates
+from sdmkit.core.names import choose_names, list_names
+from sdmkit.core.types import Columns
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.schema import Categorical, Schema, as_numbers
+
+OUTPUTS = ("mess", "most_dissimilar")
+#: The similarity of a known and of a new category, which have no distance between them.
+SAME, DIFFERENT = 100.0, -100.0
+#: Searches that advance together, so that the processor overlaps their waits for memory.
+_SEARCHES = 256
+
+
+def mess(
+    data: Any,
+    reference: Any,
+    *,
+    covariates: Any = None,
+    full: bool = False,
+    memory: int | str | None = None,
+) -> Any:
+    """Multivariate environmental similarity (Elith, Kearney and Phillips 2010).
+
+    Each covariate scores 100 at the reference's median and 0 at its extremes. Beyond them the
+    score is negative: the excess, in percent of the reference's range. A site's similarity is its
+    lowest score. A category scores 100 if the reference has it, and −100 if not.
+
+    Parameters
+    ----------
+    data
+        The conditions to judge: a cube, a DataFrame or an array.
+    reference
+        The training ``Sites``, or a table of their covariates.
+    covariates
+        The names to use; by default all of the reference's.
+    full
+        Also give each covariate's own score.
+    memory
+        A budget for a raster's blocks, such as ``"2GB"``.
+
+    Returns
+    -------
+    ``mess`` and ``most_dissimilar``, as a lazy Dataset, a DataFrame or two columns. In a DataFrame
+    the second holds names. Elsewhere it holds positions from 0 among the covariates, which a
+    raster lists as JSON in that variable's ``attrs["covariates"]``.
+
+    Examples
+    --------
+    >>> reference = pd.DataFrame({"heat": [10, 12, 14, 20], "rain": [5, 6, 7, 9]})
+    >>> mess(pd.DataFrame({"heat": [13, 25], "rain": [8, 6]}), reference)
+       mess most_dissimilar
+    0  50.0            rain
+    1 -50.0            heat
+    """
+    known = _learn(reference, covariates)
+    names = list(known)
+    if full and (taken := [name for name in names if name in OUTPUTS]):
+        raise ValueError(f"Expected no covariate called {list_names(taken)}. Rename it.")
+    outputs = [*OUTPUTS, *(names if full else [])]
+    result = map_covariates(
+        _Similarity(known, full),
+        data.covariates if isinstance(data, Sites) else data,
+        layout={name: {} for name in names},
+        species=outputs,
+        attrs={"scale": "similarity"},
+        memory=memory,
+    )
+    if isinstance(result, pd.DataFrame):
+        codes = result["most_dissimilar"].fillna(-1).astype(int)
+        result["most_dissimilar"] = pd.Categorical.from_codes(codes, names)
+    elif is_xarray(result):
+        layers = {name: result.isel(species=i, drop=True) for i, name in enumerate(outputs)}
+        listed = json.dumps([str(name) for name in names], ensure_ascii=False)
+        layers["most_dissimilar"].attrs = {"scale": "covariate", "covariates": listed}
+        result = layers["mess"].to_dataset(name="mess").assign(layers)
+    return result
+
+
+def _learn(reference: Any, chosen: Any) -> dict[Hashable, np.ndarray | Categorical]:
+    """Each covariate's sorted values, or its categories."""
+    table = reference.covariates if isinstance(reference, Sites) else reference
+    if isinstance(table, np.ndarray):
+        table = pd.DataFrame(table)
+    if not (isinstance(table, pd.DataFrame) or (is_xarray(table) and "site" in table.dims)):
+        raise ValueError(
+            f"Expected Sites or a table as the reference, found {type(table).__name__}. "
+            "The new conditions come first: mess(future, sites)."
+        )
+    usable = [name for name in table if table[name].dtype.name != "geometry"]
+    known: dict[Hashable, np.ndarray | Categorical] = {}
+    for name in choose_names(usable if chosen is None else chosen, usable, "covariates"):
+        layer = table[name]
+        if layer.ndim > 1:
+            raise ValueError(
+                f"Expected one value of {name!r} at each site, found more. Use covariates=."
+            )
+        values = layer.to_numpy()
+        if layer.dtype.name == "category" or (is_xarray(layer) and layer.attrs.get("categorical")):
+            values = values[pd.notna(values)]
+            found = pd.DataFrame({name: pd.Categorical(values)})
+            if len(values):
+                known[name] = Schema.measure(found, 1 << 27).covariates[name]  # type: ignore[assignment]
+        else:
+            values = as_numbers(name, values)
+            known[name] = values = np.sort(values[np.isfinite(values)])
+        if not len(values):
+            raise ValueError(f"Expected values of {name!r} in the reference, found none.")
+    return known
+
+
+@dataclass(frozen=True, eq=False)
+class _Similarity:
+    known: dict[Hashable, np.ndarray | Categorical]
+    full: bool
+
+    def __call__(self, columns: Columns) -> np.ndarray:
+        n_sites = len(next(iter(columns.values())))
+        result = np.zeros((2 + self.full * len(self.known), n_sites), np.float32)
+        lowest, which = result[:2]
+        lowest[:] = np.inf
+        for position, (name, reference) in enumerate(self.known.items()):
+            scores = _scores(name, columns[name], reference)
+            np.putmask(which, scores < lowest, position)
+            np.minimum(lowest, scores, out=lowest)
+            if self.full:
+                result[2 + position] = scores
+        result[:, np.isnan(lowest)] = np.nan
+        return result.T
+
+
+def _scores(name: Hashable, values: np.ndarray, reference: np.ndarray | Categorical) -> np.ndarray:
+    if isinstance(reference, Categorical):
+        scores = np.where(reference.codes(values) < 0, DIFFERENT, SAME)
+        return np.where(pd.isna(values), np.nan, scores)
+    values = as_numbers(name, values)
+    # In the lower precision, so that a raster's float32 is not novel beside its own copy in text.
+    dtype = min(values.dtype, reference.dtype)
+    values, reference = (np.ascontiguousarray(array, dtype) for array in (values, reference))
+    if reference[0] == reference[-1]:
+        scores = np.where(values == reference[0], SAME, DIFFERENT)
+        return np.where(np.isfinite(values), scores, np.nan)
+    return _rank_scores(read_only(values), read_only(reference))
+
+
+@kernel
+def _rank_scores(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    n = len(reference)
+    low, high = np.float64(reference[0]), np.float64(reference[-1])
+    scores = np.empty(len(values), np.float32)
+    places = np.empty(_SEARCHES, np.uint64)
+    for start in range(0, len(values), _SEARCHES):
+        batch = values[start : start + _SEARCHES]
+        # A binary search without branches, for the last reference value that is not above each.
+        places[:] = 0
+        left = n
+        while left > 1:
+            half = np.uint64(left // 2)
+            for i in range(len(batch)):
+                places[i] += half * np.uint64(reference[places[i] + half] <= batch[i])
+            left -= left // 2
+        for i, value in enumerate(batch):
+            if not np.isfinite(value):
+                scores[start + i] = np.nan
+            elif low <= value < high:
+                below = np.int64(places[i]) + 1
+                scores[start + i] = 200 * min(below, n - below) / n
+            else:
+                scores[start + i] = 100 * min(value - low, high - value) / (high - low)
+    return scores

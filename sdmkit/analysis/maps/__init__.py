@@ -1,0 +1,1 @@
+"""Richness, areas and change from presence maps."""

@@ -1,0 +1,1 @@
+"""How well a model or a presence map predicts."""

@@ -1,0 +1,1 @@
+"""MaxExp and SSE: presence chosen from probabilities alone."""

@@ -1,0 +1,1 @@
+"""What every layer uses. It needs no GDAL, torch or R."""

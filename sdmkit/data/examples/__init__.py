@@ -1,0 +1,1 @@
+"""Real data sets from a catalog, and simulated ones."""

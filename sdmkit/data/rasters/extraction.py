@@ -1,0 +1,98 @@
+"""The values of a raster at points."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sdmkit.data.rasters.covariates import open_covariates
+from sdmkit.data.rasters.grids import grid_of
+from sdmkit.data.rasters.points import Points, locate
+from sdmkit.data.rasters.scanning import Chunk, Scanner, take
+
+#: Fewer points than this may lie outside by chance in a way that looks like a mix-up.
+FEWEST_TO_JUDGE = 5
+
+
+def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
+    """The values of the cells that hold the points, NaN for a point outside the raster.
+
+    Each chunk that holds a point is read once, and no other.
+
+    Parameters
+    ----------
+    cube
+        Covariates, as or for `open_covariates`, or a result with a ``species`` dimension.
+    points
+        A GeoDataFrame, a table with x and y or lon and lat, or an array of shape (n, 2).
+        Points without a CRS are taken to be in the raster's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per point, with the index of ``points``, and a column per covariate or species.
+        A raster with further dimensions, such as time, gives an xarray object along ``site``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> cube = pd.DataFrame({"x": [0, 1, 0], "y": [0, 0, 1], "rain": [5, 6, 7]})
+    >>> extract(cube, [(0.9, 0.1), (8, 8)])["rain"].tolist()
+    [6.0, nan]
+    """
+    is_result = isinstance(cube, xr.DataArray) and "species" in cube.dims
+    raster = open_covariates({"result": cube} if is_result else cube)
+    cells = locate(Points.of(points), grid_of(raster), "points", FEWEST_TO_JUDGE)
+    values = along_sites(raster, read_cells(raster, cells))
+    index = points.index if isinstance(points, pd.DataFrame | pd.Series) else None
+    if not is_result:
+        return as_table(values, index)
+    result = values["result"].rename(cube.name)
+    if result.ndim > 2:
+        return result
+    table = pd.DataFrame(result.to_numpy(), index, cube.get_index("species"), copy=False)
+    table.attrs = dict(result.attrs)
+    return table
+
+
+def read_cells(cube: xr.Dataset, cells: np.ndarray) -> list[np.ndarray]:
+    """Each variable's values of (cell, *extra), NaN where the cell is -1."""
+    scanner = Scanner((cube[name].variable for name in cube.data_vars), grid_of(cube))
+    values = [np.full((cells.size, *a.shape[:-2]), np.nan, a.dtype) for a in scanner.arrays]
+    for batch in scanner.batches(scanner.chunks(cells)):
+        for chunk, found in zip(batch, scanner.run(_pick, batch), strict=True):
+            for column, part in zip(values, found, strict=True):
+                column[chunk.which] = part
+    return values
+
+
+def _pick(chunk: Chunk, *blocks: np.ndarray) -> list[np.ndarray]:
+    return take(blocks, chunk.local(chunk.cells))
+
+
+def along_sites(cube: xr.Dataset, values: Sequence[Any]) -> xr.Dataset:
+    """The cube's variables, with ``values`` along ``site`` in place of the grid."""
+    variables = {
+        name: (("site", *layer.dims[:-2]), column, layer.attrs)
+        for (name, layer), column in zip(cube.data_vars.items(), values, strict=True)
+    }
+    return xr.Dataset(variables, cube.drop_vars(["y", "x", "spatial_ref"]).coords)
+
+
+def as_table(values: xr.Dataset, index: pd.Index | None = None) -> pd.DataFrame | xr.Dataset:
+    """A DataFrame, unless there are dimensions beside ``site``."""
+    if len(values.dims) > 1:
+        return values
+    columns = {
+        name: _categories(column.data) if column.attrs.get("categorical") else column.data
+        for name, column in values.data_vars.items()
+    }
+    return pd.DataFrame(columns, index, copy=False)
+
+
+def _categories(codes: np.ndarray) -> pd.Categorical:
+    column = pd.Categorical(codes)
+    whole = (column.categories % 1 == 0).all()
+    return column.rename_categories(column.categories.astype(np.int64)) if whole else column

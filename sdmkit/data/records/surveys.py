@@ -1,0 +1,294 @@
+"""Presence-absence surveys, from wide or long tables."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+lazy import geopandas
+
+from sdmkit.core.memory import free_memory
+from sdmkit.core.names import list_names, require_names
+from sdmkit.data.records.cells import (
+    read_presence,
+    share_of_numbers,
+    tidy_name,
+    to_names,
+    to_presence,
+)
+from sdmkit.data.records.columns import as_list, find_column, is_bookkeeping, named_column, role_of
+from sdmkit.data.records.dropped import Dropped, dropped_table, list_reasons, require_rows, sift
+from sdmkit.data.records.labels import (
+    ONLY_SPECIES,
+    find_presence,
+    is_binary,
+    read_amounts,
+    read_species,
+)
+from sdmkit.data.records.locations import Locations, require_locations
+from sdmkit.data.records.reader import naming, read_table
+
+
+def read_surveys(
+    source: Any,
+    *,
+    species: Hashable | Iterable[Hashable] | None = None,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+    crs: Any = None,
+    name: str | None = None,
+    site: Hashable | None = None,
+    presence: Hashable | Literal[False] | None = None,
+    abundance: bool = False,
+    blank: Literal["absent", "unknown"] | None = None,
+    keep: Iterable[Hashable] = (),
+    layer: str | None = None,
+    encoding: str | None = None,
+) -> geopandas.GeoDataFrame:
+    """Read presence-absence surveys.
+
+    A wide table has a row per survey and a column per species. A long one has a species column,
+    and a row per survey and species.
+
+    Parameters
+    ----------
+    source, x, y, crs, layer, encoding
+        As for `read_occurrences`.
+    species
+        A list of a wide table's species columns, or the name of a long table's species column.
+    name
+        The species of a table that has a presence column and no species column.
+    site
+        The column that identifies a survey. Without one, the rows of a long table that share
+        their coordinates and date are one survey.
+    presence
+        A long table's column of presences or counts, where it is not recognised.
+    abundance
+        A wide table holds counts or cover, and anything above zero is a presence.
+    blank
+        What an empty cell means, or a species that a long table doesn't list for a survey. By
+        default it is unknown, but absent in a long table that lists presences only.
+    keep
+        Further columns to keep, such as covariates.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A row per survey, a float32 column of 0, 1 and NaN per species, and ``geometry``.
+        ``attrs["dropped"]`` lists the rows left out as (species, reason, number).
+
+    Examples
+    --------
+    >>> found = {"x": [5, 5, 9], "y": [1, 1, 3], "species": ["oak", "fir", "oak"]}
+    >>> read_surveys(pd.DataFrame(found))
+       fir  oak     geometry
+    0  1.0  1.0  POINT (5 1)
+    1  0.0  1.0  POINT (9 3)
+    """
+    if blank not in (None, "absent", "unknown"):
+        raise ValueError(f'Expected blank="absent" or "unknown", found {blank!r}.')
+    table = read_table(
+        source, expected=[x, y], text=[species, site], encoding=encoding, layer=layer
+    )
+    with naming(source):
+        locations = require_locations(table, x, y, crs)
+        site = find_column(table.columns, "site", site)
+        kept = [named_column(table.columns, column) for column in as_list(keep)]
+        others = [site, *locations.columns, *kept]
+        named_by, columns = _layout(table, species, presence, others)
+        if named_by is not None:
+            amounts = _long_amounts(table, presence, [named_by, *others])
+            names = read_species(table, named_by, name)
+            locations = _shared_places(table, locations, site)
+            found, rows, dropped = _from_long(table, locations, site, names, amounts, blank)
+        else:
+            columns = columns or _species_columns(table, others, presence, abundance)
+            found, rows, dropped = _from_wide(table, locations, columns, name, blank)
+        require_names(found.columns, [*found.columns, *kept, "geometry"], "species")
+
+    if dropped:  # no later step shows the account of surveys
+        warnings.warn(f"Left out rows ({list_reasons(dropped_table(dropped))}).", stacklevel=2)
+    surveys = pd.concat([found, table[kept].iloc[rows].reset_index(drop=True)], axis=1)
+    surveys = geopandas.GeoDataFrame(surveys, geometry=locations.as_geometry(rows))
+    if site is not None and (ids := pd.Index(table[site].iloc[rows])).is_unique:
+        surveys.index = ids
+    surveys.attrs = {"dropped": [*table.attrs.get("dropped", []), *dropped]}
+    return surveys
+
+
+def _layout(
+    table: pd.DataFrame, species: Any, presence: Any, others: list
+) -> tuple[Hashable | None, list]:
+    """A long table's species column, or else the columns given as a wide table's species."""
+    if pd.api.types.is_list_like(species):
+        return None, [named_column(table.columns, column) for column in species]
+    column = find_column([n for n in table.columns if n not in others], "species", species)
+    if column is None or find_presence(table, presence, [column, *others]) is not None:
+        return column, []
+    # With nothing else to tell of presence, 0 and 1 are no names: this is one species' column.
+    if is_binary(table[column]) and share_of_numbers(table[column]) == 1:
+        return None, [] if species is None else [column]
+    return column, []
+
+
+def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance: bool) -> list:
+    """The columns of a wide table that hold presences. Covariates and notes are passed over."""
+    if presence:
+        return [named_column(table.columns, presence)]
+    kinds = _kinds(table, others, abundance)
+    species = [name for name, kind in kinds if kind in ("species", "empty")]
+    counts = [name for name, kind in kinds if kind == "counts"]
+    if counts:
+        raise ValueError(
+            f"Expected 0 or 1, found other numbers in {list_names(counts)}. If they are counts or "
+            "cover, pass abundance=True. If they are not species, name them in keep=."
+        )
+    if all(kind != "species" for _, kind in kinds):
+        raise ValueError(
+            "Expected a species column, or a column of 0 and 1 for each species, found "
+            f"{list_names(table.columns) if len(table) else 'no rows'}. Name them with species=."
+        )
+    read_species(table, None, None, species)  # raises for a long table with an unusual header
+    return species
+
+
+def _long_amounts(table: pd.DataFrame, presence: Any, others: list) -> np.ndarray:
+    """What each row of a long table found, unless an unrecognised column may say otherwise."""
+    column = find_presence(table, presence, others)
+    if column is None and presence is None:
+        amounts = {name for name, kind in _kinds(table, others, False) if kind != "other"}
+        zeros = [n for n, cells in table.items() if n in amounts and 0 in read_presence(cells)[0]]
+        if zeros:
+            raise ValueError(
+                f"Found a species column, and zeros that may be absences in {list_names(zeros)}. "
+                f"Pass presence={zeros[0]!r}, or presence=False if every row is a presence, or "
+                "species=[...] if the table has a column per species."
+            )
+    return read_amounts(table, column)
+
+
+def _kinds(table: pd.DataFrame, others: list, abundance: bool) -> list[tuple[Hashable, str]]:
+    return [
+        (name, _kind(column, abundance))
+        for name, column in table.items()
+        if not (name in others or column.dtype.name == "geometry" or _is_about_the_survey(name))
+    ]
+
+
+def _kind(column: pd.Series, abundance: bool) -> Literal["species", "empty", "counts", "other"]:
+    amounts, unknown = read_presence(column)
+    answers = amounts[~np.isnan(amounts)]
+    if not len(answers):
+        return "empty"
+    binary = ((answers == 0) | (answers == 1)).mean()
+    if unknown.any():  # where only some cells are slips, reading the column will name them
+        enough = 0.5 if share_of_numbers(column) else 0.8
+        typed_counts = abundance and (answers == 0).any() and unknown.mean() <= 0.2
+        return "species" if binary >= enough or typed_counts else "other"
+    if binary == 1 or abundance or role_of(column.name) == "count":
+        return "species"
+    # Counts have zeros or blanks where a species wasn't found. Most covariates have neither.
+    return "counts" if (answers == 0).any() or len(answers) <= 0.75 * len(column) else "other"
+
+
+def _is_about_the_survey(name: Hashable) -> bool:
+    if str(name).casefold() in ("total", "sum", "richness", "notes", "comments", "remarks"):
+        return True
+    return is_bookkeeping(name) and role_of(name) not in ("species", "presence", "count")
+
+
+def _from_wide(
+    table: pd.DataFrame, locations: Locations, columns: list, name: str | None, blank: str | None
+) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
+    nameless = pd.Categorical.from_codes(np.full(len(table), -1), [])
+    usable, dropped = sift(nameless, locations.faults())
+    require_rows(usable, dropped)
+    places = {column: place for place, column in enumerate(dict.fromkeys(columns))}
+    values = np.full((len(places), usable.sum()), np.nan, np.float32)
+    for label, column in table.items():
+        if label in places:  # names that differed only by stray spaces share a place
+            row = values[places[label]]
+            np.fmax(row, np.sign(to_presence(column)[usable]), out=row)
+    if blank is None and np.isnan(values).any() and not (values == 0).any():
+        raise ValueError(
+            'Found presences and empty cells, but no absence. Pass blank="absent" if an empty '
+            'cell means that the species was not found, or blank="unknown".'
+        )
+    if blank == "absent":
+        np.nan_to_num(values, copy=False)
+    found = pd.DataFrame(values.T, columns=_wide_names(list(places), name), copy=False)
+    return found, np.flatnonzero(usable), dropped
+
+
+def _wide_names(columns: list, name: str | None) -> list[str]:
+    if len(columns) == 1 and name is not None:
+        return [tidy_name(name)]
+    if len(columns) == 1 and role_of(columns[0]) in ("presence", "flag", "count"):
+        return [ONLY_SPECIES]
+    if name is not None:
+        raise ValueError(f"name= is for a table of one species, found {list_names(columns)}.")
+    return [tidy_name(column) for column in columns]
+
+
+def _shared_places(table: pd.DataFrame, locations: Locations, site: Hashable | None) -> Locations:
+    """Coordinates typed once for a site hold for all its rows, whose species are not absent."""
+    xy = pd.DataFrame({"x": locations.x, "y": locations.y})
+    if not xy.isna().any(axis=None):
+        return locations
+    ids = np.full(len(xy), -1) if site is None else to_names(table[site]).codes
+    by_site = xy.groupby(ids)
+    one_place = by_site.transform("nunique").eq(1).all(axis=1) & (ids >= 0)
+    xy = xy.fillna(by_site.transform("first")[one_place])
+    if (orphans := int((xy.isna().all(axis=1) & (ids < 0)).sum())) > max(len(xy) / 3, 1):
+        raise ValueError(
+            f"Expected coordinates or a site on every row, found neither on {orphans:,} of "
+            f"{len(xy):,}. If they belong to the survey above, as in merged cells, fill them down. "
+            "Otherwise remove them."
+        )
+    return replace(locations, x=xy["x"].to_numpy(), y=xy["y"].to_numpy())
+
+
+def _from_long(
+    table: pd.DataFrame,
+    locations: Locations,
+    site: Hashable | None,
+    names: pd.Categorical,
+    amounts: np.ndarray,
+    blank: str | None,
+) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
+    usable, dropped = sift(names, locations.faults())
+    require_rows(usable, dropped)
+    rows = np.flatnonzero(usable)
+    survey = _survey_numbers(table, locations, site, rows)
+    first = rows[np.unique(survey, return_index=True)[1]]
+    shape = len(names.categories), len(first)
+    if (needed := 4 * shape[0] * shape[1]) > free_memory():
+        raise MemoryError(
+            f"{shape[1]:,} surveys of {shape[0]:,} species need {needed / 1e9:.1f} GB, more than "
+            "is free. If these are presence-only records, use read_occurrences."
+        )
+    # A row that names no species stands for a survey that found nothing.
+    listed = names.codes[rows] >= 0
+    if not listed.any():
+        raise ValueError("Expected names in the species column, found none.")
+    cells = names.codes[rows][listed], survey[listed]
+    found = np.sign(amounts[rows][listed]).astype(np.float32)
+    if not (found == 0).any() and blank is None:
+        blank = "absent"
+    values = np.full(shape, 0 if blank == "absent" else np.nan, np.float32)
+    values[cells] = np.nan
+    np.fmax.at(values, cells, found)
+    return pd.DataFrame(values.T, columns=names.categories, copy=False), first, dropped
+
+
+def _survey_numbers(
+    table: pd.DataFrame, locations: Locations, site: Hashable | None, rows: np.ndarray
+) -> np.ndarray:
+    """Rows are one survey if they share their place, and their id and date where there are any."""
+    keys = {"x": locations.x[rows], "y": locations.y[rows]}
+    for column in (site, find_column(table.columns, "date"), find_column(table.columns, "year")):
+        if column is not None:
+            keys[f"by {column}"] = to_names(table[column]).codes[rows]
+    return pd.DataFrame(keys).groupby(list(keys), sort=False).ngroup().to_numpy()

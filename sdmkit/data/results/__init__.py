@@ -1,0 +1,1 @@
+"""Writing results to files, and opening them again."""

@@ -1,0 +1,283 @@
+"""Build sites from records that already carry their covariates."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sdmkit.core.names import list_names, require_names
+from sdmkit.data.records.cells import in_use, share_of_numbers, to_names, to_numbers
+from sdmkit.data.records.columns import (
+    as_list,
+    coordinate_lookalikes,
+    find_column,
+    is_bookkeeping,
+    named_column,
+)
+from sdmkit.data.records.dropped import (
+    MISSING_COVARIATES,
+    Dropped,
+    dropped_table,
+    require_rows,
+    sift,
+    warn_of_lost_species,
+)
+from sdmkit.data.records.labels import find_presence, presence_faults, read_species
+from sdmkit.data.records.locations import Locations, locate
+from sdmkit.data.records.reader import naming, read_table
+from sdmkit.data.sites.background import auto_background
+lazy from sdmkit.data.rasters.grids import as_wkt, project
+
+#: Maxent's mark for a missing value, which its samples-with-data files carry.
+NODATA = -9999
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Covariates by name, and x and y side by side, NaN where they are unknown."""
+
+    covariates: dict[Hashable, Any]
+    xy: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def take(self, rows: np.ndarray) -> _Rows:
+        return _Rows({name: cells[rows] for name, cells in self.covariates.items()}, self.xy[rows])
+
+    def incomplete(self) -> np.ndarray:
+        return np.logical_or.reduce([pd.isna(cells) for cells in self.covariates.values()])
+
+
+@dataclass(frozen=True)
+class Records:
+    """A table's usable records, and its rows that are background."""
+
+    rows: _Rows
+    species: pd.Categorical
+    unrecorded: _Rows
+    #: Covariate to whether it is categorical.
+    kinds: dict[Hashable, bool]
+    locations: Locations | None
+    dropped: Dropped
+
+
+def read_records(
+    source: Any,
+    species: Hashable | None,
+    name: str | None,
+    presence: Any,
+    covariates: Iterable[Hashable] | None,
+    categorical: Iterable[Hashable],
+    x: Hashable | None,
+    y: Hashable | None,
+    crs: Any,
+) -> Records:
+    """The table of `Sites.from_table`, with the options described there."""
+    table = read_table(source, expected=[x, y], text=[species])
+    with naming(source):
+        locations = locate(table, x, y, crs)
+        named_by = find_column(table.columns, "species", species)
+        categories = [named_column(table.columns, column) for column in as_list(categorical)]
+        asked = [] if covariates is None else as_list(covariates)
+        asked = [named_column(table.columns, column) for column in asked]
+        spent = [named_by, *(locations.columns if locations else ())]
+        marked_by = find_presence(table, presence, [*spent, *asked, *categories])
+        names = read_species(table, named_by, name, [*asked, *categories])
+        if covariates is None:
+            asked = _find_covariates(table, [*spent, marked_by], categories)
+        kinds = _kinds(table, asked, categories)
+        rows = _read_rows(table, kinds, locations)
+
+        faults = presence_faults(table, marked_by)
+        unrecorded = faults.pop("absent") | _called_background(names)
+        faults |= {"no species": names.isna(), MISSING_COVARIATES: rows.incomplete()}
+        kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
+        kept &= ~unrecorded
+        require_rows(kept, dropped)
+    names = in_use(names[kept])
+    warn_of_lost_species(dropped, names.categories, stacklevel=4)
+    dropped = [*table.attrs.get("dropped", []), *dropped]
+    return Records(rows.take(kept), names, rows.take(unrecorded), kinds, locations, dropped)
+
+
+def site_fields(
+    records: Records, background: _Rows | None, n_background: Any, random_state: Any
+) -> dict[str, Any]:
+    """The fields of `Sites`: the recorded sites, then the background."""
+    sites, counts = _merge(records.rows, records.species)
+    pool = _stack([records.unrecorded, *([] if background is None else [background])])
+    extra, wording = _draw(pool, n_background, counts, random_state)
+    sites = _stack([sites, extra])
+    counts.resize(len(sites), counts.shape[1])
+    covariates = {
+        name: _categorise(cells) if records.kinds[name] else cells
+        for name, cells in sites.covariates.items()
+    }
+    located = records.locations
+    return {
+        "covariates": pd.DataFrame(covariates),
+        "counts": counts,
+        "species": records.species.categories,
+        "coords": None if located is None else pd.DataFrame(sites.xy, columns=["x", "y"]),
+        "crs": None if located is None else located.crs,
+        "dropped": dropped_table(records.dropped),
+        "background": wording,
+    }
+
+
+def _called_background(names: pd.Categorical) -> np.ndarray:
+    return np.append(names.categories.str.casefold() == "background", False)[names.codes]
+
+
+def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list[Hashable]:
+    """The columns of numbers or categories that are no ids, places or dates."""
+    found, doubtful, paired = [], [], coordinate_lookalikes(table.columns)
+    for name, column in table.items():
+        if name in categories:
+            found.append(name)
+        elif name in spent or is_bookkeeping(name) or column.dtype.name == "geometry":
+            continue
+        elif (
+            column.dtype.kind in "mM" or name in paired or _is_serial(column) or column.isna().all()
+        ):
+            doubtful.append(name)
+        elif column.dtype.kind != "O" or column.dtype == "category":
+            found.append(name)
+        else:  # where a few cells are slips, reading it will name them
+            (found if share_of_numbers(column) >= 0.5 else doubtful).append(name)
+    if doubtful and found:
+        warnings.warn(
+            f"Left out {list_names(doubtful)} as text, dates, ids, coordinates or empty. Name "
+            "covariates in covariates= or categorical= to use them or to quiet this.",
+            stacklevel=4,
+        )
+    return found
+
+
+def _is_serial(column: pd.Series) -> bool:
+    """Whether a column numbers the rows, which no measurement does for long."""
+    if len(column) < 10:
+        return False
+    if column.dtype.kind not in "iuf":
+        return column.dtype == "category" and column.is_unique
+    numbers = to_numbers(column)
+    if not (numbers == np.rint(numbers)).all() or not column.is_unique:
+        return False
+    return bool(np.ptp(numbers) == len(numbers) - 1 or (np.diff(numbers) > 0).all())
+
+
+def _kinds(table: pd.DataFrame, covariates: list, categories: list) -> dict[Hashable, bool]:
+    """Covariate to whether it is categorical."""
+    names = list(dict.fromkeys([*covariates, *categories]))
+    if not names:
+        raise ValueError(
+            f"Expected covariates, found only {list_names(table.columns)}. Name them in "
+            "covariates=, or take them from rasters with sample_sites."
+        )
+    require_names(names, table.columns, "covariates")
+    return {name: name in categories or table[name].dtype == "category" for name in names}
+
+
+def _read_rows(table: pd.DataFrame, kinds: dict, locations: Locations | None) -> _Rows:
+    covariates = {name: _cells(table[name], categorical) for name, categorical in kinds.items()}
+    if locations is None:
+        return _Rows(covariates, np.full((len(table), 2), np.nan))
+    return _Rows(covariates, np.column_stack([locations.x, locations.y]))
+
+
+def _cells(column: pd.Series, categorical: bool) -> np.ndarray:
+    """Numbers, with NaN for infinities and nodata marks, or the names of categories."""
+    dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    if categorical and dtype.kind not in "iuf":
+        return np.asarray(column if dtype.kind == "b" else to_names(column), object)
+    if column.dtype.kind == "O" and not column.isna().all() and not share_of_numbers(column):
+        raise ValueError(
+            f"Expected numbers in covariate {column.name!r}, found text. If it holds "
+            "categories, name it in categorical=."
+        )
+    numbers = to_numbers(column.astype(float) if categorical else column)
+    return np.where((numbers == NODATA) | (abs(numbers) > 3e38), np.nan, numbers)
+
+
+def _categorise(cells: np.ndarray) -> pd.Categorical:
+    whole = cells.dtype.kind == "f" and (cells == np.rint(cells)).all()
+    return pd.Categorical(cells.astype(np.int64) if whole else cells)
+
+
+def _merge(records: _Rows, names: pd.Categorical) -> tuple[_Rows, sparse.csr_array]:
+    """One site for the records that have the same covariates, at the first of them."""
+    columns = pd.DataFrame(dict(enumerate(records.covariates.values())), copy=False)
+    site = columns.groupby(list(columns), sort=False).ngroup().to_numpy()
+    first = np.unique(site, return_index=True)[1]
+    shape = len(first), len(names.categories)
+    counts = sparse.csr_array((np.ones(len(site), np.int32), (site, names.codes)), shape)
+    return records.take(first), counts
+
+
+def read_background(source: Any, records: Records, x: Hashable | None, y: Hashable | None) -> _Rows:
+    """A background table, with the covariates of ``records`` and in their CRS."""
+    kinds, crs = records.kinds, records.locations and records.locations.crs
+    if isinstance(source, str) and source in ("auto", "random", "target-group"):
+        raise ValueError(
+            f"Expected a table of background points with their covariates, found {source!r}. "
+            "Without one the background is the target group; sample_sites draws from rasters."
+        )
+    table = read_table(source, expected=[x, y])
+    with naming(source if not isinstance(source, pd.DataFrame) else "background"):
+        table = table.rename(columns={named_column(table.columns, name): name for name in kinds})
+        named = x in table.columns and y in table.columns
+        locations = locate(table, *((x, y) if named else (None, None)), None)
+        rows = _read_rows(table, kinds, locations)
+        if rows.incomplete().all():
+            raise ValueError("Expected background rows with all covariates, found none.")
+        ours = records.rows.covariates
+        if unlike := [name for name in kinds if rows.covariates[name].dtype != ours[name].dtype]:
+            raise ValueError(
+                f"Expected {list_names(unlike)} written as in the records, found codes in one "
+                "table and text in the other."
+            )
+    if crs and locations and locations.crs and locations.crs != crs:
+        moved = project(rows.xy[:, 0], rows.xy[:, 1], as_wkt(locations.crs), as_wkt(crs))
+        return _Rows(rows.covariates, np.column_stack(moved))
+    return rows
+
+
+def _stack(parts: list[_Rows]) -> _Rows:
+    covariates = {
+        name: np.concatenate([part.covariates[name] for part in parts])
+        for name in parts[0].covariates
+    }
+    return _Rows(covariates, np.concatenate([part.xy for part in parts]))
+
+
+def _draw(
+    pool: _Rows, wanted: Any, counts: sparse.csr_array, random_state: Any
+) -> tuple[_Rows, str]:
+    """The background rows to add, and the choice in words."""
+    whole = isinstance(wanted, int | float | np.integer) and wanted >= 0 and wanted % 1 == 0
+    if not (whole or wanted in (None, "auto")):
+        raise ValueError(f'Expected n_background=None, "auto" or a count, found {wanted!r}.')
+    rows = np.flatnonzero(~pool.incomplete())
+    if whole and wanted > 0 and not len(rows):
+        raise ValueError("n_background= needs rows to draw from: pass a table as background=.")
+    usable = len(rows)
+    size = auto_background(counts) if wanted == "auto" else usable if wanted is None else wanted
+    if size < usable:
+        rows = np.sort(np.random.default_rng(random_state).choice(rows, int(size), replace=False))
+    if counts.shape[1] == 1 and not len(rows):
+        raise ValueError(
+            "One species has no target group to serve as its background, so nothing could be "
+            "learned. Pass a table of background points with their covariates as background=."
+        )
+    wording = f"the {counts.shape[0]:,} recorded sites (target group)"
+    if len(rows):
+        share = "all" if len(rows) == usable else f"a random {len(rows):,} of"
+        wording += f" and {share} {usable:,} background rows"
+    if usable < len(pool):
+        wording += f"; {len(pool) - usable:,} more lack a covariate"
+    return pool.take(rows), wording

@@ -1,1 +1,0 @@
-"""Tables as people save them: formats, encodings, headers, columns and cells."""

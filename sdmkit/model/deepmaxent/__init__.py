@@ -1,0 +1,1 @@
+"""DeepMaxent: its network, training and model file."""

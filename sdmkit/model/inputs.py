@@ -1,0 +1,122 @@
+"""Turn what a user passes to ``fit`` into checked ``Sites``."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+lazy import xarray as xr
+
+from sdmkit.core.arrays import is_xarray
+from sdmkit.core.names import list_names, require_names
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.schema import count_sites
+
+MAX_SPECIES = 200_000
+
+
+def as_sites(X: Any, Y: Any) -> Sites:
+    """``Sites`` as they are, or covariates ``X`` with counts ``Y``. The counts are a clean copy."""
+    if isinstance(X, Sites):
+        if Y is not None:
+            raise ValueError("Sites carry their own counts: call fit(sites) or fit(X, Y).")
+        covariates, (counts, _), species = X.covariates, _as_counts(X.counts), X.species
+    elif Y is None:
+        raise ValueError(
+            f"Expected Sites, or covariates X with counts Y; found a {type(X).__name__} alone. "
+            "Make Sites with sample_sites or Sites.from_table."
+        )
+    else:
+        _require_same_rows(X, Y)
+        covariates, (counts, species) = _as_covariates(X), _as_counts(Y)
+    if count_sites(covariates) != counts.shape[0]:
+        raise ValueError(
+            f"Expected a row of counts for each of the {count_sites(covariates):,} sites, "
+            f"found {counts.shape[0]:,} rows."
+        )
+    require_names(species, species, "species")
+    return replace(X, counts=counts) if isinstance(X, Sites) else Sites(covariates, counts, species)
+
+
+def require_contrast(sites: Sites) -> None:
+    """Refuse sites from which nothing can be learned, and name species without a record."""
+    counts = sites.counts
+    if counts.nnz == 0:
+        raise ValueError("Expected at least one record, found none.")
+    occupied = np.bincount(counts.indices, minlength=counts.shape[1])
+    everywhere = np.isin(occupied, (0, len(sites))).all()
+    if everywhere and (counts.data.mean() < 2 or np.ptp(counts.data) == 0 or len(sites) == 1):
+        raise ValueError(
+            "Every site has a record of every species, so there is no background to contrast "
+            "the records with. Add some, as background='random' or 'auto' does."
+        )
+    if not occupied.all():
+        warnings.warn(
+            f"No record of {list_names(sites.species[occupied == 0])}: suitability will be flat, "
+            "and the probability of presence 0 unless surveys say otherwise.",
+            stacklevel=3,
+        )
+
+
+def _require_same_rows(X: Any, Y: Any) -> None:
+    """Rows go by position, as in scikit-learn, so labels must not say otherwise."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(Y, pd.DataFrame | pd.Series)):
+        return
+    if len(X) != len(Y) or X.index.equals(Y.index):
+        return
+    numbered = any(index.equals(pd.RangeIndex(len(X))) for index in (X.index, Y.index))
+    if not numbered or set(X.index) == set(Y.index):
+        raise ValueError(
+            "Expected X and Y to have the same rows in the same order, found different indexes. "
+            "Match them with Y.loc[X.index] or, if the order is right, Y.set_axis(X.index)."
+        )
+
+
+def _as_covariates(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        require_names(X.columns, X.columns, "covariates")
+        return X
+    if is_xarray(X):
+        if "site" not in X.dims:
+            raise ValueError(
+                f"Expected covariates along a 'site' dimension, found {tuple(X.dims)}. "
+                "For a raster, use sample_sites(records, cube)."
+            )
+        return X if hasattr(X, "data_vars") else X.to_dataset(name=X.name or 0)
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
+    values = X.toarray() if sparse.issparse(X) else np.asarray(X)
+    if values.ndim < 2:
+        raise ValueError(f"Expected X as sites by covariates, found shape {values.shape}.")
+    if values.ndim == 2:
+        return pd.DataFrame(values, copy=False)
+    return xr.Dataset({0: (("site", *(f"dim_{i}" for i in range(1, values.ndim))), values)})
+
+
+def _as_counts(Y: Any) -> tuple[sparse.csr_array, pd.Index]:
+    if is_xarray(Y) and "species" in Y.dims:
+        Y = Y.transpose(..., "species").to_pandas()
+    if isinstance(Y, pd.Series):
+        Y = Y.to_frame()
+    names = Y.columns if isinstance(Y, pd.DataFrame) else None
+    try:
+        if names is not None and all(isinstance(dtype, pd.SparseDtype) for dtype in Y.dtypes):
+            Y = Y.astype(pd.SparseDtype(np.float32, 0)).sparse.to_coo()
+        elif not sparse.issparse(Y):
+            Y = np.ma.filled(np.ma.asarray(Y, np.float32), np.nan)
+            Y = Y[:, None] if Y.ndim == 1 else Y
+        counts = sparse.csr_array(Y, dtype=np.float32, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected Y as numbers of records, sites by species ({error}).") from None
+    if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
+        raise ValueError("Expected counts of 0 or more in Y, found negative or missing values.")
+    if counts.shape[1] > MAX_SPECIES:
+        raise ValueError(
+            f"Expected at most {MAX_SPECIES:,} species, found {counts.shape[1]:,}. "
+            "Is the species column an id?"
+        )
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts, pd.RangeIndex(counts.shape[1]) if names is None else names

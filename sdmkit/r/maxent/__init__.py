@@ -1,0 +1,1 @@
+"""maxnet and the Java program Maxent."""

@@ -1,0 +1,1 @@
+"""Our objects as plain values, in the form that ``transfer.R`` reads and writes."""

@@ -1,0 +1,275 @@
+"""Charts of what a model learned, and of how well."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from sdmkit.analysis.explaining.collinearity import Collinearity
+from sdmkit.analysis.scoring.evaluate import (
+    evaluate,
+    is_probability,
+    paired,
+    require_surveys,
+    samples,
+)
+from sdmkit.analysis.scoring.metrics import Sample, Undefined, auc
+from sdmkit.core.checks import require_count
+from sdmkit.core.names import choose_names, require_names
+from sdmkit.core.scales import scale_of
+from sdmkit.view.plot import style
+
+#: More species than this get no name each.
+MOST_NAMED = 30
+
+
+def response_curves(
+    curves: pd.DataFrame, species: Any = None, covariates: Any = None, *, ax: Any = None
+) -> Any:
+    """Draw the table of `response_curves`: a panel for each covariate, a line for each species.
+
+    Grey bars show where the sites lie. A line is faint beyond the range of its species' records,
+    or without those, beyond the training range.
+
+    Returns
+    -------
+    The axes, or an array of them if there are several panels.
+    """
+    _require_table(curves, ["species", "covariate", "response"], "response_curves")
+    names = style.few(species, curves["species"].unique(), "species", len(style.PALETTE))
+    shown = style.few(covariates, curves["covariate"].unique(), "covariates", 24)
+    curves = curves[curves["species"].isin(names) & curves["covariate"].isin(shown)]
+    axes = [style.chart(panel) for panel in style.panels(len(shown), ax, (3.3, 2.5))]
+    for panel, covariate in zip(axes, shown, strict=True):
+        own = curves[curves["covariate"] == covariate]
+        each = (own[own["species"] == name] for name in names)
+        lines = [_curve(panel, curve, i, len(names)) for i, curve in enumerate(each)]
+        panel.set_xlabel(style.literal(covariate))
+        panel.set_ylim(*_padded(curves["response"], curves.attrs.get("scale")))
+        spec = panel.get_subplotspec()
+        if spec is None or spec.is_first_col():
+            panel.set_ylabel(curves.attrs.get("scale", "response"))
+    if ax is None:
+        labels = [f" {style.literal(name)}" for name in names]
+        options: dict[str, Any] = {
+            "ncols": 5 if len(axes) > 4 or len(axes) == 3 else 3,
+            "fontsize": "small",
+        }
+        axes[0].figure.legend(lines, labels, loc="outside upper center", frameon=False, **options)
+    else:
+        style.legend(axes[-1], lines, names)
+    return style.returned(axes)
+
+
+def importance(table: pd.DataFrame, species: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the table of `importance`: bars for the mean of the species, and a dot for each."""
+    _require_table(table, ["species", "covariate", "importance"], "importance")
+    names = choose_names(species, table["species"].unique(), "species")
+    table = table[table["species"].isin(names)]
+    grouped = table.groupby("covariate", sort=False)
+    means = grouped["importance"].mean().sort_values()
+    axes = style.chart(ax, (4, 0.8 + 0.2 * len(means)))
+    errors = grouped["sd"].first()[means.index] if len(names) == 1 else None
+    axes.barh(range(len(means)), means, xerr=errors, color=style.SKY)
+    if len(names) > 1:
+        rows = means.index.get_indexer(table["covariate"])
+        _dots(axes, table["importance"], rows)
+    axes.set_yticks(range(len(means)), map(style.literal, means.index))
+    axes.set_xlabel("fall in AUC when shuffled")
+    return axes
+
+
+def scores(table: pd.DataFrame, metric: str = "auc", *, ax: Axes | None = None) -> Axes:
+    """Draw one metric of `cross_validate` or `evaluate`: by species, or of many as a histogram."""
+    _require_table(table, ["species", metric], "cross_validate or evaluate")
+    means = table.groupby("species", observed=True)[metric].mean().dropna().sort_values()
+    if len(means) > MOST_NAMED:
+        axes = style.chart(ax)
+        axes.hist(means, 30, color=style.BLUE)
+        axes.set_ylabel("species")
+    else:
+        axes = style.chart(ax, (4, 0.8 + 0.17 * len(means)))
+        scored = table.dropna(subset=metric)
+        if "fold" in table:
+            _dots(axes, scored[metric], means.index.get_indexer(scored["species"]))
+        axes.plot(means, range(len(means)), "o", color=style.BLUE, zorder=4)
+        axes.set_yticks(range(len(means)), map(style.literal, means.index), fontstyle="italic")
+    axes.axvline(0.5 if metric == "auc" else 0, color=style.GREY, linestyle=":")
+    axes.set_xlabel(metric.upper() if metric in ("auc", "tss") else metric)
+    return axes
+
+
+def roc(predicted: Any, observed: Any, species: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw ROC curves, a line for each species. The inputs are those of `evaluate`."""
+    each = _samples(predicted, observed, species)
+    axes = _square(ax, "false positive rate", "true positive rate")
+    lines: list[Any] = []
+    labels = []
+    for name, sample in each.items():
+        try:
+            labels.append(f"{name} (AUC {auc(sample):.2f})")
+        except Undefined:
+            continue
+        missed, rejected = sample.rates(np.append(np.unique(sample.all), np.nan))
+        lines += axes.plot(1 - rejected, 1 - missed, **_look(len(lines), len(each)))
+    if not lines:
+        raise ValueError("Expected a species with both presences and absences, found none.")
+    if len(each) <= len(style.PALETTE):
+        style.legend(axes, lines, labels, loc="lower right")
+    return axes
+
+
+def calibration(
+    predicted: Any, observed: Any, species: Any = None, *, n_bins: int = 10, ax: Axes | None = None
+) -> Axes:
+    """Draw observed frequency against predicted probability, in bins of equal size.
+
+    All species are pooled, unless some are named. The inputs are those of `evaluate`.
+    """
+    _require_probability(predicted)
+    require_surveys(observed)
+    require_count("n_bins", n_bins)
+    if species is None:
+        values, answers, _ = paired(predicted, observed)
+        each = {"all species": Sample(values.ravel(), answers.ravel())}
+    else:
+        each = _samples(predicted, observed, species)
+    for name, sample in each.items():
+        try:
+            sample.require_probability()
+        except Undefined as reason:
+            raise ValueError(f"Expected probabilities of {name!r}, found {reason}.") from None
+    bins = (sample.bins(n_bins) for sample in each.values())
+    curves = [np.array([expected, found]) / sites for sites, expected, found in bins]
+    top = min(1.1 * max(curve.max() for curve in curves), 1) or 1
+    axes = _square(ax, "predicted probability", "observed frequency", top)
+    lines = [
+        axes.plot(*curve, marker="o", markersize=4, **style.line_style(position))[0]
+        for position, curve in enumerate(curves)
+    ]
+    style.legend(axes, lines, each, loc="upper left")
+    return axes
+
+
+def prevalence(predicted: Any, observed: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw each species' predicted share of the surveys against its observed one.
+
+    ``predicted`` is presence or probability. The inputs are those of `evaluate`.
+    """
+    _require_probability(predicted)
+    table = evaluate(predicted, observed, ["prevalence", "predicted_prevalence"]).dropna()
+    if table.empty:
+        raise ValueError("Expected presence or probability at some surveys, found none.")
+    top = min(1.1 * table[["prevalence", "predicted_prevalence"]].max(axis=None), 1) or 1
+    axes = _square(ax, "observed prevalence", "predicted prevalence", top)
+    size = np.clip(2000 / len(table), 3, 24)
+    axes.scatter(table["prevalence"], table["predicted_prevalence"], size, style.BLUE, alpha=0.7)
+    return axes
+
+
+def history(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the loss during a model's training, and the validation loss if there is one."""
+    if not hasattr(model, "history_"):
+        raise ValueError(f"Expected a fitted DeepMaxent, found {model!r}, which has no history_.")
+    axes = style.chart(ax)
+    table = model.history_.dropna(axis=1, how="all")
+    losses = {"loss": "training", "validation_loss": "validation"}
+    losses = {column: label for column, label in losses.items() if column in table}
+    lines = [
+        axes.plot(table["step"], table[column], marker=".", **style.line_style(i))[0]
+        for i, column in enumerate(losses)
+    ]
+    style.legend(axes, lines, losses.values())
+    axes.set(xlabel="step", ylabel="loss")
+    return axes
+
+
+def correlation(result: Collinearity, *, ax: Axes | None = None) -> Axes:
+    """Draw the correlations that `collinearity` found."""
+    matrix = result.correlation
+    side = 2 + 0.13 * len(matrix)
+    (axes,) = style.panels(1, ax, (side, side))
+    image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    names = [style.literal(name) for name in matrix.index]
+    axes.set_xticks(range(len(names)), names, rotation=90, fontsize="small")
+    axes.set_yticks(range(len(names)), names, fontsize="small")
+    axes.figure.colorbar(image, ax=axes, label="correlation", shrink=0.8)
+    return axes
+
+
+def supported(curve: pd.DataFrame) -> np.ndarray:
+    """Which points of one species' curve along one covariate lie within its data."""
+    if "records" not in curve:
+        return curve["in_range"].to_numpy()
+    recorded = curve["records"].to_numpy() > 0
+    if curve["category"].notna().any():
+        return recorded
+    return (recorded.cumsum() > 0) & (recorded[::-1].cumsum()[::-1] > 0)
+
+
+def _curve(ax: Axes, curve: pd.DataFrame, position: int, n_curves: int) -> Any:
+    look, inside = style.line_style(position), supported(curve)
+    x = curve["value"].to_numpy()
+    if curve["category"].notna().any():
+        x = np.arange(len(curve), dtype=float)
+        look |= {"linestyle": "none", "marker": "o", "markersize": 5}
+        crowded = curve["category"].str.len().sum() > 25
+        labels = map(style.literal, curve["category"])
+        ax.set_xticks(x, labels, rotation=90 * crowded, fontsize="x-small" if crowded else None)
+    if position == 0 and "sites" in curve:
+        heights = 0.2 * curve["sites"] / curve["sites"].max()
+        width = (x[1] - x[0] if len(x) > 1 else 1) * (0.7 if "marker" in look else 1)
+        edges = np.column_stack([x - width / 2, x + width / 2]).ravel()
+        steps = np.column_stack([heights, 0 * heights]).ravel()
+        floor = ax.get_xaxis_transform()
+        ax.fill_between(edges, steps, step="post", transform=floor, color=style.LIGHT, linewidth=0)
+    if "marker" in look:  # Side by side, or one species' dot would hide another's.
+        x = x + 0.6 * ((position + 0.5) / n_curves - 0.5)
+    ax.plot(x, curve["response"], alpha=0.25, **look)
+    return ax.plot(x, curve["response"].where(inside), **look)[0]
+
+
+def _padded(values: pd.Series, scale: str | None) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    low = finite.min() if scale == "link" and len(finite) else 0
+    high = 1 if scale in ("cloglog", "logistic") or finite.empty else finite.max()
+    return low, high + (0.03 * (high - low) or 1)
+
+
+def _dots(ax: Axes, values: Any, rows: np.ndarray) -> None:
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(rows))
+    opacity = float(np.clip(100 / max(len(rows), 1), 0.1, 0.6))
+    ax.scatter(values, rows + jitter, 8, style.BLACK, alpha=opacity, linewidths=0, zorder=3)
+
+
+def _look(position: int, n_lines: int) -> dict[str, Any]:
+    if n_lines <= len(style.PALETTE):
+        return style.line_style(position)
+    return {"color": style.BLUE, "alpha": float(np.clip(8 / n_lines, 0.02, 0.5)), "linewidth": 1}
+
+
+def _square(ax: Axes | None, x: str, y: str, top: float = 1) -> Axes:
+    axes = style.chart(ax, (3, 3))
+    axes.plot([0, top], [0, top], color=style.GREY, linestyle=":")
+    limits = -0.02 * top, 1.02 * top
+    axes.set(xlabel=x, ylabel=y, xlim=limits, ylim=limits, aspect=1)
+    return axes
+
+
+def _samples(predicted: Any, observed: Any, species: Any) -> dict[Any, Sample]:
+    values, answers, known = paired(predicted, observed)
+    names = choose_names(species, known, "species")
+    chosen = known.get_indexer(names)
+    return dict(zip(names, samples(values[:, chosen], answers[:, chosen]), strict=True))
+
+
+def _require_probability(predicted: Any) -> None:
+    if not is_probability(scale := scale_of(predicted)):
+        raise ValueError(f"Expected probabilities, found {scale!r} values. Use predict_proba.")
+
+
+def _require_table(table: Any, columns: list[str], source: str) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise ValueError(f"Expected the table from {source}, found {type(table).__name__}.")
+    require_names(columns, table.columns, f"columns of the table from {source}")

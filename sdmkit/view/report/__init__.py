@@ -1,0 +1,1 @@
+"""A whole study in one HTML file."""

@@ -1,0 +1,240 @@
+"""Overwriting, failed and killed runs, and a cluster of real processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import dask
+import numpy as np
+import pytest
+import rasterio
+import xarray as xr
+from distributed import Client, LocalCluster
+
+import sdmkit as sdm
+from sdmkit.core.lift import map_covariates
+
+every_format = pytest.mark.parametrize("name", ["r.zarr", "r.tif", "r.nc", "maps"])
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+
+
+@pytest.fixture(scope="module")
+def study():
+    return sdm.simulate(3, 300, shape=(60, 80))
+
+
+@pytest.fixture(scope="module")
+def result(study):
+    return study.probability().compute().chunk(y=20, x=20)
+
+
+def write(result, path, **options):
+    return sdm.write(result, path, per_species=not path.suffix, **options)
+
+
+class Flaky:
+    """Fails once it has let ``allowed`` blocks through."""
+
+    def __init__(self, result, allowed, error):
+        self.allowed, self.error, self.calls = allowed, error, 0
+        data = result.data.map_blocks(self.run, name="flaky", meta=result.data._meta)
+        self.result = result.copy(data=data)
+
+    def run(self, block):
+        if self.calls == self.allowed:
+            raise self.error
+        self.calls += 1
+        return block
+
+
+@every_format
+def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_one(tmp_path, result, name):
+    path = write(result, tmp_path / name)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(result, path)
+    flaky = Flaky(result + 1, 5, KeyboardInterrupt)
+    with dask.config.set(scheduler="synchronous"):
+        with pytest.raises(KeyboardInterrupt):
+            write(flaky.result, path, overwrite=True)
+        np.testing.assert_array_equal(sdm.open_result(path), result)
+        flaky.allowed = None
+        write(flaky.result, path, overwrite=True)
+    assert flaky.calls == 12
+    write(sdm.open_result(path) * 2, path, overwrite=True)
+    np.testing.assert_array_equal(sdm.open_result(path), (result + 1) * 2)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_another_job_does_not_resume_and_an_empty_chunk_is_redone(tmp_path, result):
+    path, flaky = tmp_path / "r.zarr", Flaky(result, 5, RuntimeError)
+    with dask.config.set(scheduler="synchronous"), pytest.raises(RuntimeError):
+        write(flaky.result, path)
+    with pytest.raises(FileExistsError, match="another model, cube"):
+        write(result + 1, path)
+    next(tmp_path.glob("r.zarr.partial/chunks-*/*/*")).write_bytes(b"")
+    flaky.allowed = None
+    np.testing.assert_array_equal(sdm.open_result(write(flaky.result, path)), result)
+    assert flaky.calls == 13
+
+
+@pytest.mark.parametrize(("error", "overwrite"), [(RuntimeError, True), (ValueError, False)])
+def test_starting_anew_takes_nothing_from_the_old_run(tmp_path, result, error, overwrite):
+    with dask.config.set(scheduler="synchronous"), pytest.raises(error):
+        write(Flaky(result, 5, error).result, tmp_path / "r.zarr")
+    path = write(result + 1, tmp_path / "r.zarr", overwrite=overwrite)
+    np.testing.assert_array_equal(sdm.open_result(path), result + 1)
+
+
+@pytest.mark.parametrize("name", ["r.zarr", "maps"])
+def test_a_folder_with_other_files_is_never_replaced(tmp_path, result, name):
+    notes = write(result, tmp_path / name) / "notes.txt"
+    notes.write_text("mine")
+    with pytest.raises(FileExistsError, match="never replaced"):
+        write(result, tmp_path / name, overwrite=True)
+    assert notes.read_text() == "mine"
+
+
+def test_an_old_sidecar_does_not_relabel_the_new_file(tmp_path, result):
+    path = write(result, tmp_path / "r.tif")
+    band = '<PAMRasterBand band="1"><Description>old</Description></PAMRasterBand>'
+    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    with rasterio.open(write(result, path, overwrite=True)) as file:
+        assert file.descriptions[0] == "sp01"
+
+
+def test_a_replacement_killed_half_way_is_undone(tmp_path, result):
+    path, partial = write(result, tmp_path / "r.zarr"), tmp_path / "r.zarr.partial"
+    partial.mkdir()
+    (partial / "sdmkit.lock").touch()
+    path.rename(partial / "replaced")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(result + 1, path)
+    np.testing.assert_array_equal(sdm.open_result(path), result)
+
+
+def test_two_runs_do_not_share_a_path(tmp_path, result):
+    def intrude(block):
+        with pytest.raises(FileExistsError, match="Another run"):
+            write(result, tmp_path / "r.zarr", overwrite=True)
+        return block
+
+    data = result.data.map_blocks(intrude, name="intruding", meta=result.data._meta)
+    path = write(result.copy(data=data), tmp_path / "r.zarr")
+    np.testing.assert_array_equal(sdm.open_result(path), result)
+
+
+@posix
+@pytest.mark.parametrize(
+    ("name", "room"),
+    [("r.zarr", 1000), ("r.tif", 30_000), ("r.tif", 190_000), ("r.nc", 30_000), ("maps", 30_000)],
+)
+def test_running_out_of_room_is_a_clear_error(tmp_path, result, name, room):
+    import resource
+
+    path = write(result, tmp_path / name)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match="disk is probably full"):
+            write(result + 1, path, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    np.testing.assert_array_equal(sdm.open_result(path), result)
+    np.testing.assert_array_equal(
+        sdm.open_result(write(result + 1, path, overwrite=True)), result + 1
+    )
+
+
+JOB = """
+import glob, os, signal, sdmkit as sdm
+from dask.callbacks import Callback
+
+def die(*_):
+    if len(glob.glob("*.partial/chunks-*/*/*")) >= 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+cube = sdm.open_covariates("cube.zarr")
+ranges = sdm.MaxExp().transform(sdm.load_model("model").predict_proba(cube, memory="300kB"))
+with Callback(posttask=die):
+    sdm.write(ranges, "r.zarr")
+"""
+
+
+@pytest.fixture(scope="module")
+def model(study):
+    sites = sdm.sample_sites(study.records, study.cube, progress=False)
+    return sdm.DeepMaxent(steps=10, progress=False, random_state=0).fit(sites)
+
+
+@posix
+def test_a_killed_process_is_resumed_by_another(tmp_path, study, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DASK_NUM_WORKERS", "2")
+    model.save("model")
+    cube = sdm.open_covariates(sdm.write(study.cube, "cube.zarr"))
+    assert subprocess.run([sys.executable, "-c", JOB]).returncode == -signal.SIGKILL
+    for path in ("r.zarr", "r.zarr.partial"):
+        with pytest.raises(FileNotFoundError, match="unfinished"):
+            sdm.open_result(path)
+    assert not [*tmp_path.glob("r.zarr*/**/.z*")]
+    kept = {file.name: file.stat().st_ino for file in tmp_path.glob("*.partial/chunks-*/*/*")}
+    with dask.config.set(num_workers=2):
+        ranges = sdm.MaxExp().transform(model.predict_proba(cube, memory="300kB"))
+    np.testing.assert_array_equal(sdm.open_result(sdm.write(ranges, "r.zarr")), ranges)
+    assert 4 <= len(kept) < ranges.data.npartitions
+    assert kept == {name: Path("r.zarr/presence", name).stat().st_ino for name in kept}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@every_format
+def test_a_cluster_writes_what_threads_do(client, tmp_path, study, name):
+    result = study.probability(memory="300kB")
+    path = write(result, tmp_path / name)
+    assert result.data.npartitions > 4
+    np.testing.assert_array_equal(sdm.open_result(path), result.compute(scheduler="threads"))
+
+
+def test_the_function_reaches_each_worker_once(client, tmp_path, study):
+    log = tmp_path / "log"
+
+    class Noting:
+        def __call__(self, columns):
+            with log.open("a") as file:
+                file.write(f"{os.getpid()} {id(self)}\n")
+            return columns["env3"][:, None]
+
+    options = {"layout": {"env3": {}}, "species": ["a"], "attrs": {"model": "m"}}
+    map_covariates(Noting(), study.cube.chunk(10), **options).compute()
+    calls = Counter(log.read_text().splitlines())
+    assert calls.total() > 30 and os.getpid() not in {int(line.split()[0]) for line in calls}
+    assert len(calls) <= 2
+
+
+@posix
+def test_a_worker_killed_midway_changes_nothing(client, tmp_path, result, capsys):
+    def slow(block):
+        time.sleep(0.3)
+        return block
+
+    def kill_a_worker():
+        while len(list(tmp_path.glob("*.partial/chunks-*/*/*"))) < 3:
+            time.sleep(0.02)
+        os.kill(victim, signal.SIGKILL)
+
+    victim = next(iter(client.run(os.getpid).values()))
+    threading.Thread(target=kill_a_worker, daemon=True).start()
+    path = write(result.copy(data=result.data.map_blocks(slow)), tmp_path / "r.zarr")
+    assert victim not in client.run(os.getpid).values()
+    assert "12/12" in capsys.readouterr().err
+    xr.testing.assert_equal(sdm.open_result(path).variable, result.variable)
