@@ -10,12 +10,10 @@ import xarray as xr
 from dask.base import tokenize
 
 from sdmkit.core import blocks
+from sdmkit.core.axes import grid_dims
 from sdmkit.core.lift_graph import all_missing, apply_to_layers, single_node
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import Columns, Layout
-
-#: The names that grids have in the wild, each with its place at the end of a result's dimensions.
-_GRID_ORDER = {"y": 1, "lat": 1, "latitude": 1, "x": 2, "lon": 2, "longitude": 2}
 
 
 def map_covariates(
@@ -63,7 +61,8 @@ def _site_sizes(cube: xr.Dataset, layout: Layout) -> dict[Hashable, int]:
             f"Expected covariates along sites or a grid, found dimensions {list(dims)}. Select "
             "single cells with lists, as in .isel(x=[0]), and rename any dimension 'species'."
         )
-    order = sorted(dims, key=lambda dim: _GRID_ORDER.get(str(dim), 0))
+    grid = grid_dims(dims)
+    order = [dim for dim in dims if dim not in grid] + grid
     return {dim: cube.sizes[dim] for dim in order}
 
 

@@ -12,12 +12,12 @@ from sdmkit.binarize.base import MACRO_PRESENCE
 from sdmkit.binarize.maxexp import large_maps
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score
+from sdmkit.core.axes import grid_dims
 from sdmkit.core.lift_raster import as_species_array
 
 # Up to this many values, whole maps are gathered and sorted. Beyond it, gathering them from
 # chunks that each hold all species would keep the entire raster in memory.
 _MOST_GATHERED = 2**25
-_GRIDS = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 
 
 def presence(predicted: Any, score: Score, ranking: Ranking) -> xr.DataArray:
@@ -55,8 +55,9 @@ def _maps(predicted: Any) -> tuple[xr.DataArray, list[Hashable]]:
     maps = as_species_array(predicted)
     if maps.dtype not in (np.float32, np.float64):
         maps = maps.astype(np.float32)
-    grid = next((grid for grid in _GRIDS if set(grid) <= set(maps.dims)), None)
-    return maps, [dim for dim in maps.dims if (dim in grid if grid else dim != "species")]
+    grid = grid_dims(maps.dims)
+    sites = grid if len(grid) == 2 else set(maps.dims) - {"species"}
+    return maps, [dim for dim in maps.dims if dim in sites]
 
 
 def _can_gather(maps: xr.DataArray, score: Score) -> bool:

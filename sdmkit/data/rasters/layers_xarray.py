@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
+from sdmkit.core.axes import AXIS_NAMES
 from sdmkit.core.names import list_names
 from sdmkit.data.rasters.grids import as_wkt, grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
@@ -20,10 +21,6 @@ from sdmkit.data.rasters.nodata import HUGE, Coding
 from sdmkit.data.rasters.sources import Source, natural_key
 from sdmkit.data.snapshots import Snapshot, file_stamp, open_stored
 
-AXIS_NAMES = {
-    "x": ("x", "lon", "long", "longitude", "easting", "projection_x_coordinate"),
-    "y": ("y", "lat", "latitude", "northing", "projection_y_coordinate"),
-}
 NODATA_ATTRS = ("_FillValue", "missing_value", "nodata")
 STORAGE_ATTRS = (
     *NODATA_ATTRS,
