@@ -142,7 +142,10 @@ def modelling(s):
     yield Case(
         "save, load_model",
         "file",
-        lambda: (s.model.save(s.folder / "copy.sdm"), sdm.load_model(s.folder / "copy.sdm")),
+        lambda: (
+            s.model.save(s.folder / "copy.sdm", overwrite=True),
+            sdm.load_model(s.folder / "copy.sdm"),
+        ),
         "elapid, joblib",
         lambda: joblib.load(*joblib.dump(s.peer, s.folder / "copy.joblib")),
         s.n,

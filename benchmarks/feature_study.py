@@ -31,7 +31,7 @@ class Study:
         self.cube = sdm.open_covariates(self.files)
         self.sites = sdm.sample_sites(self.records, self.cube, progress=False)
         self.model = estimator().fit(self.sites)
-        self.model.save(folder / "model.sdm")
+        self.model.save(folder / "model.sdm", overwrite=True)
         self.X = sdm.extract(self.cube, world.surveys)
         self.observed = pd.DataFrame(world.surveys[list(self.model.species_)])
         self.at_surveys = self.model.predict_proba(self.X)

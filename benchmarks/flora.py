@@ -123,7 +123,7 @@ def fit_job(job):
     default(steps=20, groups_per_step=16).fit(sites.take(slice(0, 20_000)))
     model, seconds, start, peak = measure(lambda: default(**settings).fit(sites))
     print(seconds, peak / 1e6, (peak - start) / 1e6)
-    model.save(path)
+    model.save(path, overwrite=True)
 
 
 def huge(devices=("cpu",)):

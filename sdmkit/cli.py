@@ -14,6 +14,7 @@ from click.core import ParameterSource
 lazy from distributed import Client
 
 import sdmkit as sdm
+lazy from sdmkit.core.files import require_replaceable
 lazy from sdmkit.demo import run_demo
 lazy from sdmkit.model import presence_curves, tensorfile
 lazy from sdmkit.model.deepmaxent import storage
@@ -131,9 +132,7 @@ def fit(out: Path, **given: Any) -> None:
       sdmkit fit gbif.zip climate/ soil.tif -c soil -o model.sdm
     """
     # What would fail after the training is checked before it.
-    if out.exists() and not given["overwrite"]:
-        raise FileExistsError(f"{out} exists. Pass --overwrite to replace it.")
-    tensorfile.require_replaceable(out, storage.KIND)
+    require_replaceable(out, tensorfile.path_kind(storage.KIND), overwrite=given["overwrite"])
     if given["checkpoint"] and given["checkpoint"].resolve() == out.resolve():
         raise click.UsageError("Give --checkpoint and --out different files.")
     cube = _open_cube(given, list(given["categorical"]))
@@ -159,7 +158,7 @@ def fit(out: Path, **given: Any) -> None:
     model.fit(sites, surveys=anchors or None, checkpoint=given["checkpoint"])
     if given["richness"] is not None:
         model.calibrate(*anchors, richness=given["richness"])
-    model.save(out)
+    model.save(out, overwrite=given["overwrite"])
     if not given["quiet"]:
         click.echo(f"Wrote {out}")
 

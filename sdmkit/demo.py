@@ -38,7 +38,7 @@ def run_demo(folder: Path, overwrite: bool, say: Callable[[Any], None]) -> None:
     sites = sdm.sample_sites(records, cube)
     say(sites)
     model = sdm.DeepMaxent(random_state=0).fit(sites)
-    model.save(path["model.sdm"])
+    model.save(path["model.sdm"], overwrite=True)
     suitability = model.predict(cube)
     binarizer = sdm.MaxExp("f1", average="macro")
     ranges = binarizer.transform(model.predict_proba(cube))

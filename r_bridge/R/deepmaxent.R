@@ -137,15 +137,19 @@ as_scale <- function(type) {
 #' both.
 #'
 #' @param model A model from [deepmaxent()].
-#' @param path The file. `save_model()` replaces an earlier model there, and no other file.
+#' @param path The file.
+#' @param overwrite Whether to replace an earlier model at `path`. No other file is ever replaced.
 #' @return `load_model()` gives a `deepmaxent` object, and `save_model()` its `path`, invisibly.
 #' @examplesIf sdmkit_check(quiet = TRUE)
 #' model <- deepmaxent(1:100 > 70, data.frame(warmth = 1:100), steps = 50)
 #' load_model(save_model(model, tempfile()))
 #' @export
-save_model <- function(model, path) {
+save_model <- function(model, path, overwrite = FALSE) {
   stopifnot(inherits(model, "deepmaxent"))
-  delegate("save_model", model = pack(model), path = option(path.expand(path)))
+  delegate(
+    "save_model",
+    model = pack(model), path = option(path.expand(path)), overwrite = option(overwrite)
+  )
   invisible(path)
 }
 

@@ -5,14 +5,16 @@
 \alias{load_model}
 \title{Model files that Python reads too}
 \usage{
-save_model(model, path)
+save_model(model, path, overwrite = FALSE)
 
 load_model(path)
 }
 \arguments{
 \item{model}{A model from \code{\link[=deepmaxent]{deepmaxent()}}.}
 
-\item{path}{The file. \code{save_model()} replaces an earlier model there, and no other file.}
+\item{path}{The file.}
+
+\item{overwrite}{Whether to replace an earlier model at \code{path}. No other file is ever replaced.}
 }
 \value{
 \code{load_model()} gives a \code{deepmaxent} object, and \code{save_model()} its \code{path}, invisibly.

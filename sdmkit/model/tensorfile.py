@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,9 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+
+from sdmkit.core.files import PathKind, atomic_write
+from sdmkit.core.types import FilePath
 
 type Arrays = Mapping[str, np.ndarray]
 FORMAT_VERSION = 1
@@ -25,15 +27,15 @@ def digest(description: Any, arrays: Arrays) -> str:
     return sha.hexdigest()
 
 
-def require_replaceable(path: Path, kind: str) -> None:
-    if path.exists() and path.stat().st_size and _kind(path) != kind:
-        raise FileExistsError(f"{path} exists and is not an {kind}. Choose another name.")
+def path_kind(kind: str) -> PathKind:
+    """The files that one of ``kind`` may replace: those of the same kind, and empty ones."""
+    return PathKind(f"an {kind}", lambda path: not path.stat().st_size or _kind(path) == kind)
 
 
-def write_file(path: str | os.PathLike[str], kind: str, description: Any, arrays: Arrays) -> None:
-    """Write atomically. An existing file is replaced only if it is of the same ``kind``."""
-    path = Path(path).expanduser()
-    require_replaceable(path, kind)
+def write_file(
+    path: FilePath, kind: str, description: Any, arrays: Arrays, *, overwrite: bool
+) -> None:
+    """Write atomically. ``overwrite`` replaces only a file of the same ``kind``."""
     metadata = {
         "kind": kind,
         "format_version": str(FORMAT_VERSION),
@@ -41,19 +43,16 @@ def write_file(path: str | os.PathLike[str], kind: str, description: Any, arrays
         "sha256": digest(description, arrays),
     }
     content = save({name: np.asarray(a, order="C") for name, a in arrays.items()}, metadata)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        atomic_write(path, path_kind(kind), overwrite=overwrite) as draft,
+        draft.open("wb") as file,
+    ):
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def read_file(path: str | os.PathLike[str], kind: str) -> tuple[Any, dict[str, np.ndarray]]:
+def read_file(path: FilePath, kind: str) -> tuple[Any, dict[str, np.ndarray]]:
     """The description and the arrays. Nothing in the file is ever run."""
     path = Path(path).expanduser()
     if not path.is_file():

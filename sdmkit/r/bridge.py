@@ -165,8 +165,8 @@ def response_curves(model: Packed, species: Any, **options: Any) -> pd.DataFrame
     return curves.assign(category=labels)
 
 
-def save_model(model: Packed, path: str) -> None:
-    unpack(model).save(path)
+def save_model(model: Packed, path: str, overwrite: bool) -> None:
+    unpack(model).save(path, overwrite=overwrite)
 
 
 def load_model(path: str) -> Packed:

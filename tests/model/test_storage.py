@@ -59,10 +59,12 @@ def test_names_survive_as_they_are(quick, tmp_path):
 
 
 def test_saving_replaces_a_model_but_no_other_file(model, saved, tmp_path):
-    model.save(saved)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        model.save(saved)
+    model.save(saved, overwrite=True)
     (tmp_path / "records.csv").write_text("precious")
-    with pytest.raises(FileExistsError):
-        model.save(tmp_path / "records.csv")
+    with pytest.raises(FileExistsError, match="never replaced"):
+        model.save(tmp_path / "records.csv", overwrite=True)
     assert (tmp_path / "records.csv").read_text() == "precious"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.sdm", "records.csv"]
 
@@ -73,7 +75,7 @@ def test_a_failed_save_leaves_the_old_model_whole(model, saved):
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
         with pytest.raises(OSError, match="too large"):
-            model.save(saved)
+            model.save(saved, overwrite=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert saved.read_bytes() == before

@@ -6,6 +6,8 @@ test_that("R and Python give the same map from one model file", {
   expect_true(terra::same.crs(ours, "EPSG:3035"))
 
   file <- save_model(model, tempfile())
+  expect_error(save_model(model, file), "overwrite = TRUE")
+  save_model(model, file, overwrite = TRUE)
   script <- "if True:
     import sys, sdmkit as sdm
     file, raster, values, again = sys.argv[1:]

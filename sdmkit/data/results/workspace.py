@@ -10,6 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from sdmkit.core.files import ANY_FILE, PathKind, move_into_place, require_replaceable
+
 PARTIAL = ".partial"
 #: Lists the files of a folder with one GeoTIFF per species.
 INDEX = "sdmkit.json"
@@ -58,9 +60,7 @@ class Workspace:
 
     def publish(self) -> None:
         """Put the draft in the output's place."""
-        if self.path.is_dir():  # a folder can't be replaced in one step
-            self.path.rename(self.root / "replaced")
-        self.draft.replace(self.path)
+        move_into_place(self.draft, self.path, backup=self.root / "replaced")
         for suffix in _SIDECARS:
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
         for sidecar in self.draft.parent.iterdir():
@@ -80,7 +80,8 @@ class Workspace:
 def workspace_for(path: Path, token: str, overwrite: bool, folder: bool) -> Iterator[Workspace]:
     """Claim ``path``. The workspace stays behind only if it holds chunks to resume from."""
     space = Workspace(path, token)
-    _check_replaceable(path, overwrite, folder)
+    kind = PathKind("only a result", _holds_only_a_result, is_folder=True) if folder else ANY_FILE
+    require_replaceable(path, kind, overwrite=overwrite)
     if space.root.exists() and not (space.root / _LOCK).exists() and any(space.root.iterdir()):
         raise FileExistsError(f"{space.root} is in the way and is not sdmkit's. Move it.")
     space.root.mkdir(parents=True, exist_ok=True)
@@ -91,7 +92,7 @@ def workspace_for(path: Path, token: str, overwrite: bool, folder: bool) -> Iter
         raise FileExistsError(f"Another run is writing {path}. Wait for it to end.") from None
     try:
         space._restore()
-        _check_replaceable(path, overwrite, folder)
+        require_replaceable(path, kind, overwrite=overwrite)
         if any(space.root.glob("chunks-*/*/*")) and not space.chunks.exists():
             if not overwrite and not (space.root / _FAILED).exists():
                 raise FileExistsError(
@@ -110,18 +111,6 @@ def workspace_for(path: Path, token: str, overwrite: bool, folder: bool) -> Iter
             (space.root / _LOCK).touch()  # some platforms delete it on release
         else:
             shutil.rmtree(space.root, ignore_errors=True)
-
-
-def _check_replaceable(path: Path, overwrite: bool, folder: bool) -> None:
-    if not path.exists() or (folder and path.is_dir() and not any(path.iterdir())):
-        return
-    if path.is_dir() != folder or (folder and not _holds_only_a_result(path)):
-        raise FileExistsError(
-            f"{path} exists and holds something other than a result of this kind, so it is never "
-            "replaced. Choose a new name."
-        )
-    if not overwrite:
-        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
 
 
 def _holds_only_a_result(path: Path) -> bool:

@@ -24,7 +24,7 @@ from sdmkit.data.records.occurrences import already_read, read_occurrences
 from sdmkit.data.sites.background import RANDOM_BACKGROUND, auto_background
 from sdmkit.data.sites.random_cells import Cells, scan, with_replacement
 from sdmkit.data.sites.sites import Sites
-from sdmkit.data.sites.store import spool_for
+from sdmkit.data.sites.store import row_buffer
 
 NAMED_BACKGROUNDS = ("auto", "target-group", "random")
 #: Records looked at to explain why so many have no covariates.
@@ -84,10 +84,10 @@ def sample_sites(
     plan = _Background.of(background, n_background, grid_of(cube))
     rng = np.random.default_rng(random_state)
     path = None if store is None else Path(store).expanduser().absolute()
-    with spool_for(cube, path, overwrite) as spool:
+    with row_buffer(cube, path, overwrite) as buffer:
         wanted = _distinct(located.recorded, plan.cells)
         seed = int(rng.integers(2**63))
-        read = partial(scan, cube, grid, wanted, spool, seed, plan.bias, progress)
+        read = partial(scan, cube, grid, wanted, buffer, seed, plan.bias, progress)
         # "auto" can only choose once it is known which records have covariates.
         most = plan.size(located.count(located.recorded)[0])
         most = max(most, RANDOM_BACKGROUND) if most and plan.adapts else most
@@ -102,7 +102,9 @@ def sample_sites(
         words = plan.describe(counts, sites.cell, len(drawn), n)
         sites = Cells.join([sites, drawn])
         sites = sites[np.argsort(sites.cell, kind="stable")]
-        values = as_table(spool.drain(sites.row)) if path is None else spool.store(sites.row, path)
+        values = (
+            as_table(buffer.drain(sites.row)) if path is None else buffer.store(sites.row, path)
+        )
     account.warn_of_lost_species(dropped, species)
     rows, cols = np.divmod(sites.cell, grid.width)
     return Sites(

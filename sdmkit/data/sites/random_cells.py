@@ -16,12 +16,12 @@ from tqdm.auto import tqdm
 from sdmkit.data.rasters.areas import areas_in, has_areas
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.scanning import Chunk, Scanner, take
-from sdmkit.data.sites.store import Spool
+from sdmkit.data.sites.store import RowBuffer
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Valid cells: their numbers, rows in the spool, weights and times of arrival."""
+    """Valid cells: their numbers, rows in the buffer, weights and times of arrival."""
 
     cell: np.ndarray
     row: np.ndarray
@@ -58,7 +58,7 @@ def scan(
     cube: xr.Dataset,
     grid: Grid,
     cells: np.ndarray,
-    spool: Spool,
+    buffer: RowBuffer,
     seed: int,
     bias: xr.DataArray | None,
     progress: bool,
@@ -66,12 +66,12 @@ def scan(
 ) -> tuple[Cells, Cells]:
     """Those of ``cells`` that are valid, and ``n`` valid cells in the order they were drawn.
 
-    Without ``bias`` the draw passes over ``cells``. Their values are added to the spool.
+    Without ``bias`` the draw passes over ``cells``. Their values are added to the buffer.
     """
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
     scanner = Scanner((layer.variable for layer in layers), grid)
     chunks = scanner.chunks(cells, everywhere=n > 0)
-    race = _Race(_Draw(n, seed, bias is not None), spool)
+    race = _Race(_Draw(n, seed, bias is not None), buffer)
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
     with bar:
         for batch in scanner.batches(chunks, race.expected):
@@ -84,8 +84,8 @@ def scan(
 class _Race:
     """Keeps the wanted cells, and the earliest arrivals so far."""
 
-    def __init__(self, draw: _Draw, spool: Spool) -> None:
-        self.draw, self.spool = draw, spool
+    def __init__(self, draw: _Draw, buffer: RowBuffer) -> None:
+        self.draw, self.buffer = draw, buffer
         self.wanted: list[Cells] = []
         self.leaders = Cells.join([])
         self._chance = 1.0
@@ -101,9 +101,9 @@ class _Race:
             self.draw = replace(self.draw, deadline=np.partition(times, n - 1)[n - 1])
         leaders = [self.leaders[self.leaders.time <= self.draw.deadline]]
         for (wanted, values), (early, early_values) in results:
-            self.wanted.append(replace(wanted, row=self.spool.add(values)))
+            self.wanted.append(replace(wanted, row=self.buffer.add(values)))
             keep = early.time <= self.draw.deadline
-            rows = self.spool.add([part[keep] for part in early_values])
+            rows = self.buffer.add([part[keep] for part in early_values])
             leaders.append(replace(early[keep], row=rows))
         self.leaders = Cells.join(leaders)
         if self.leaders:

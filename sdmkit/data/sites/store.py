@@ -2,85 +2,93 @@
 
 import io
 import math
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import xarray as xr
 
+from sdmkit.core.files import PathKind, atomic_write, require_replaceable
 from sdmkit.data.rasters.extraction import along_sites
 from sdmkit.data.snapshots import open_chunked
 
 #: A stored chunk has about this many bytes of all covariates, and at most this many sites.
 CHUNK_BYTES, CHUNK_SITES = 2**24, 2**16
+#: The attribute that marks a Zarr store as one of sites.
 MARK = "sdmkit_sites"
 
 
-class Spool:
+def _is_store_of_sites(path: Path) -> bool:
+    header = path / "zarr.json"
+    return header.is_file() and MARK.encode() in header.read_bytes()
+
+
+_STORE_OF_SITES = PathKind("a store of sites", _is_store_of_sites, is_folder=True)
+
+
+class RowBuffer:
     """Rows of a cube's variables, added in any order. With a folder, they wait in files there."""
 
-    def __init__(self, cube: xr.Dataset, folder: Path | None) -> None:
-        self.cube, self.folder, self.rows = cube, folder, 0
-        self._types = [np.dtype((v.dtype, v.shape[:-2])) for v in cube.data_vars.values()]
-        self._buffers = [io.BytesIO() for _ in self._types]
+    def __init__(self, cube: xr.Dataset, folder: Path | None, overwrite: bool) -> None:
+        self.cube, self.folder, self.overwrite = cube, folder, overwrite
+        self.n_rows = 0
+        self._row_types = [np.dtype((layer.dtype, layer.shape[:-2])) for layer in cube.values()]
+        self._in_memory = [io.BytesIO() for _ in self._row_types]
 
     def add(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """Append rows, and return their numbers."""
         for i, column in enumerate(values):
             if self.folder is None:
-                self._buffers[i].write(column.tobytes())
+                self._in_memory[i].write(column.tobytes())
             else:
                 with (self.folder / str(i)).open("ab") as file:
                     file.write(column.tobytes())
-        self.rows += len(values[0])
-        return np.arange(self.rows - len(values[0]), self.rows)
+        first = self.n_rows
+        self.n_rows += len(values[0])
+        return np.arange(first, self.n_rows)
 
     def drain(self, rows: np.ndarray) -> xr.Dataset:
         """Rows from memory, along ``site``. Each variable's buffer is freed as it is copied."""
-        columns = [np.frombuffer(self._buffers.pop(0).getbuffer(), t)[rows] for t in self._types]
-        return along_sites(self.cube, columns)
-
-    def _load(self, rows: np.ndarray, folder: Path) -> xr.Dataset:
-        # Mapping the files afresh each time keeps their pages out of this process's memory.
-        columns = [np.memmap(folder / str(i), t, "r")[rows] for i, t in enumerate(self._types)]
+        columns = [
+            np.frombuffer(self._in_memory.pop(0).getbuffer(), row_type)[rows]
+            for row_type in self._row_types
+        ]
         return along_sites(self.cube, columns)
 
     def store(self, rows: np.ndarray, path: Path) -> xr.Dataset:
         """Write rows as Zarr and open them lazily. The path holds a whole store or the old one."""
-        size = min(CHUNK_SITES, math.ceil(CHUNK_BYTES / sum(t.itemsize for t in self._types)))
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            draft = Path(scratch, "new")
-            for start in range(0, rows.size, 2 * size):
-                part = self._load(rows[start : start + 2 * size], Path(scratch).parent)
+        row_bytes = sum(row_type.itemsize for row_type in self._row_types)
+        chunk = min(CHUNK_SITES, math.ceil(CHUNK_BYTES / row_bytes))
+        with atomic_write(path, _STORE_OF_SITES, overwrite=self.overwrite) as draft:
+            for start in range(0, rows.size, 2 * chunk):
+                part = self._read_files(rows[start : start + 2 * chunk])
                 part = part.assign_attrs({MARK: list(part.data_vars)})
-                if start:
-                    part.drop_vars(part.coords).to_zarr(
-                        draft, append_dim="site", consolidated=False
-                    )
+                if start == 0:
+                    encoding = {name: {"chunks": (chunk, *part[name].shape[1:])} for name in part}
+                    part.to_zarr(draft, encoding=encoding, consolidated=False)
                 else:
-                    chunks = {name: {"chunks": (size, *part[name].shape[1:])} for name in part}
-                    part.to_zarr(draft, encoding=chunks, consolidated=False)
-            if path.exists():
-                path.rename(Path(scratch, "old"))
-            shutil.move(draft, path)
+                    part = part.drop_vars(part.coords)
+                    part.to_zarr(draft, append_dim="site", consolidated=False)
         return open_chunked(path, consolidated=False)[list(self.cube.data_vars)]
+
+    def _read_files(self, rows: np.ndarray) -> xr.Dataset:
+        # Mapping the files afresh each time keeps their pages out of this process's memory.
+        columns = [
+            np.memmap(f"{self.folder}/{i}", row_type, "r")[rows]
+            for i, row_type in enumerate(self._row_types)
+        ]
+        return along_sites(self.cube, columns)
 
 
 @contextmanager
-def spool_for(cube: xr.Dataset, path: Path | None, overwrite: bool) -> Iterator[Spool]:
-    """A spool in memory, or on the disk that will hold ``path``."""
+def row_buffer(cube: xr.Dataset, path: Path | None, overwrite: bool) -> Iterator[RowBuffer]:
+    """A buffer in memory, or on the disk that will hold ``path``."""
     if path is None:
-        yield Spool(cube, None)
+        yield RowBuffer(cube, None, overwrite)
         return
-    if path.exists():
-        header = path / "zarr.json"
-        if not header.is_file() or MARK.encode() not in header.read_bytes():
-            raise FileExistsError(f"{path} exists and is no store of sites. Choose another path.")
-        if not overwrite:
-            raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
+    require_replaceable(path, _STORE_OF_SITES, overwrite=overwrite)  # before the long read
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        yield Spool(cube, Path(folder))
+    with TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+        yield RowBuffer(cube, Path(folder), overwrite)

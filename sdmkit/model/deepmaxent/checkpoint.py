@@ -49,5 +49,5 @@ class Checkpoint:
         started = time.monotonic()
         if last or started >= self._due:
             description = {"job": self.job, "seed": self.seed, "history": history}
-            write_file(self.path, KIND, description, ungrouped(state()))
+            write_file(self.path, KIND, description, ungrouped(state()), overwrite=True)
             self._due = started + (time.monotonic() - started) / OVERHEAD

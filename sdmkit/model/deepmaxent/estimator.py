@@ -209,13 +209,13 @@ class DeepMaxent(SpeciesModel):
         require_output(output, (*SUITABILITY_SCALES, "probability"))
         return self._predict(data, output, species, rename, clamp, check_units, memory, True)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model to one file, for :func:`load_model`.
 
-        An earlier model at ``path`` is replaced, atomically; any other file is left alone.
+        ``overwrite=True`` replaces an earlier model at ``path``. No other file is ever replaced.
         """
         check_is_fitted(self)
-        storage.save_model(self, path)
+        storage.save_model(self, path, overwrite)
 
     def _adopt(self, fit: Fit) -> None:
         self._fit = fit

@@ -24,7 +24,7 @@ KIND = "sdmkit model"
 LOCAL = ("device", "memory", "progress")
 
 
-def save_model(model: DeepMaxent, path: str | os.PathLike[str]) -> None:
+def save_model(model: DeepMaxent, path: str | os.PathLike[str], overwrite: bool) -> None:
     fit = model._fit
     covariates, statistics = fit.schema.describe()
     parameters = {
@@ -52,7 +52,7 @@ def save_model(model: DeepMaxent, path: str | os.PathLike[str]) -> None:
         "members": {"offsets": fit.member_offsets},
         "history": {name: column.to_numpy() for name, column in fit.history.items()},
     }
-    write_file(path, KIND, description, ungrouped(groups))
+    write_file(path, KIND, description, ungrouped(groups), overwrite=overwrite)
 
 
 def load_model(

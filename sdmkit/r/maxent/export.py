@@ -1,16 +1,16 @@
 """Input files for the Java program Maxent: samples with data, and ASCII grids."""
 
-import os
 from collections.abc import Hashable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sdmkit.core.files import PathKind, atomic_write
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import FilePath
 from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.results.names import safe_names
@@ -20,11 +20,10 @@ from sdmkit.r.transfer.tables import covariate_table
 
 NODATA = -9999
 SLAB_VALUES = 1 << 24
+_EMPTY_FOLDER = PathKind("an empty folder", lambda path: not any(path.iterdir()), is_folder=True)
 
 
-def write_maxent(
-    folder: str | os.PathLike[str], sites: Sites | None = None, cube: Any = None
-) -> list[str]:
+def write_maxent(folder: FilePath, sites: Sites | None = None, cube: Any = None) -> list[str]:
     """Write the files that maxent.jar reads. It needs no R.
 
     Parameters
@@ -45,16 +44,13 @@ def write_maxent(
     folder = Path(folder).expanduser().absolute()
     if sites is None and cube is None:
         raise ValueError("Expected sites, a cube or both to write, found neither.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"Expected a new or empty folder, found {folder} in use.")
     cube = None if cube is None else open_covariates(cube)
     table = None if sites is None else covariate_table(sites.covariates)
     covariates = _safe_names(cube if table is None else table)
     names = [("covariate", name, safe) for name, safe in covariates.items()]
     arguments = []
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder.parent, prefix=f"{folder.name}.") as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
+    with atomic_write(folder, _EMPTY_FOLDER, overwrite=False) as draft:
+        draft.mkdir()
         if sites is not None and table is not None:
             names += _write_samples(sites, table, covariates, draft)
             arguments += [f"samplesfile={folder / 'samples.csv'}"]
@@ -68,9 +64,6 @@ def write_maxent(
             role = "environmentallayers" if sites is None else "projectionlayers"
             arguments.append(f"{role}={folder / 'layers'}")
         write(pd.DataFrame(names, columns=["kind", "name", "written"]), draft / "names.csv")
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
     return arguments + _toggles([covariates[name] for name in categorical], covariates.values())
 
 

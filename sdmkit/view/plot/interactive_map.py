@@ -15,7 +15,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from sdmkit.data.results.workspace import workspace_for
+from sdmkit.core.files import atomic_write
 from sdmkit.view.pages import render
 from sdmkit.view.plot import style
 from sdmkit.view.plot.maps import aspect
@@ -111,9 +111,8 @@ def new_page(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
     target = Path(path).expanduser().absolute()
     if target.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Expected a path that ends in .html, found {os.fspath(path)!r}.")
-    with workspace_for(target, "page", overwrite, folder=False) as space:
-        yield space.draft
-        space.publish()
+    with atomic_write(target, overwrite=overwrite) as draft:
+        yield draft
 
 
 def _encode(layers: Layers) -> dict[str, Any]:

@@ -227,7 +227,7 @@ def test_a_store_is_replaced_only_on_request_and_only_by_a_whole_one(island, rec
     expected = sdm.sample_sites(given, island, n_background=20).covariates.a
     with pytest.raises(FileExistsError, match="overwrite=True"):
         sdm.sample_sites(given, island, store=store)
-    with pytest.raises(FileExistsError, match="no store of sites"):
+    with pytest.raises(FileExistsError, match="not a store of sites"):
         sdm.sample_sites(given, island, store=store.parent, overwrite=True)
     with pytest.raises(ValueError, match="missing covariates"):
         sdm.sample_sites(records([55], [49.5]), island, store=store, overwrite=True)
