@@ -4,6 +4,8 @@ from pathlib import Path
 
 import psutil
 
+#: How many predictions to hold at once, where a job takes its species a few at a time.
+BLOCK_VALUES = 1 << 23
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 

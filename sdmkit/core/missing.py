@@ -4,13 +4,21 @@ import numpy as np
 
 #: No measurement is this large. It covers ±3.4e38, −1.7e308, 1e20 and NetCDF's default fill.
 HUGE = 1e19
-#: The codes that programs write for nodata, and that no covariate takes as a real value.
+#: The codes that programs write for nodata.
 NODATA_CODES = (-9999, -9999.9, -32767, -32768, -99999, -999999, -(2**31), -(2**31) + 1)
 
 
-def is_missing(values: np.ndarray) -> np.ndarray:
-    """Where numbers are NaN, infinite, huge, or a code for nodata."""
-    return ~is_ordinary(values) | is_nodata_code(values)
+def is_missing(values: np.ndarray, lowest: float = np.inf) -> np.ndarray:
+    """Where numbers are NaN, infinite, huge, or a code for nodata.
+
+    If real values are known to reach down to ``lowest``, as depths of the sea or coordinates may,
+    then a code above it is a real value too.
+    """
+    missing = ~is_ordinary(values)
+    codes = is_nodata_code(values)
+    if codes.any():
+        missing |= codes & (values < lowest)
+    return missing
 
 
 def is_ordinary(values: np.ndarray) -> np.ndarray:

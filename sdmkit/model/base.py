@@ -49,6 +49,19 @@ class SpeciesModel(BaseEstimator):
         What anchors ``predict_proba``: "records", "surveys", "richness", or the last two.
     """
 
+    citation: str | None = None
+    failed_: Mapping[Hashable, str] = frozendict()
+    fitted_on_: Mapping[str, str] = frozendict()
+    history_: pd.DataFrame | None = None
+    interrupted_ = False
+    n_members_ = 1
+    tuning_: pd.DataFrame | None = None
+
+    @property
+    def gains_from_processes(self) -> bool:
+        """Whether ``cross_validate`` should fit the folds in several processes by default."""
+        return False
+
     #: The precision of predictions for tables and arrays.
     _dtype: type = np.float32
 

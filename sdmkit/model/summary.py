@@ -32,7 +32,7 @@ def summarise(model: Any) -> Summary:
 def account_of(sites: Sites) -> dict[str, str]:
     """What a model keeps of its training sites' summary, as ``fitted_on_``."""
     kept = ("sites", "background", "records", "dropped", "all dropped")
-    return {label: text for label, text in sites._summary().items() if label in kept}
+    return {label: text for label, text in sites.summary().lines.items() if label in kept}
 
 
 def settings_of(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -56,7 +56,7 @@ def list_settings(settings: dict[str, Any]) -> str:
 
 
 def _training(model: Any) -> str:
-    if not len(getattr(model, "history_", ())):
+    if model.history_ is None or model.history_.empty:
         return ""
     last = model.history_.iloc[-1]
     end = "INTERRUPTED after " if model.interrupted_ else ""

@@ -36,7 +36,7 @@ def describe(item: Any) -> Summary:
     '30 × 40 cells of 1000 × 1000'
     """
     if isinstance(item, Sites):
-        return Summary("Sites", item._summary())
+        return item.summary()
     if hasattr(item, "get_params"):
         return summarise(item)
     if is_xarray(item) or isinstance(item, pd.DataFrame):

@@ -25,7 +25,6 @@ from sdmkit.analysis.scoring.metrics import DISCRIMINATION, Sample, Undefined
 from sdmkit.core.arrays import is_xarray
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.summary import list_settings
-lazy from sdmkit.model.deepmaxent.devices import choose_device
 
 #: Training sites that stand for the background when a threshold is chosen.
 THRESHOLD_SITES = 20_000
@@ -121,12 +120,10 @@ def identify(model: Any) -> str:
 
 
 def _count_jobs(model: Any, sites: Sites, n_folds: int) -> int:
-    """A small network gains little from a second thread, and much from a second process."""
     worthwhile = sites.counts.nnz * n_folds >= PARALLEL_PRESENCES and len(sites) <= PARALLEL_SITES
-    if not (worthwhile and hasattr(model, "device")) or is_xarray(sites.covariates):
+    if not worthwhile or is_xarray(sites.covariates) or not model.gains_from_processes:
         return 1
-    on_cpu = choose_device(model.device).type == "cpu"
-    return min(joblib.cpu_count(), n_folds, MOST_JOBS) if on_cpu else 1
+    return min(joblib.cpu_count(), n_folds, MOST_JOBS)
 
 
 def _run_fold(fold: int, model: Any, sites: Sites, *task: Any) -> pd.DataFrame:
@@ -144,7 +141,7 @@ def _fit(model: Any, sites: Sites) -> Any:
         model.set_params(progress=False)
     model.fit(sites)
     # In a notebook an interrupted fit returns, half trained. Its scores must not count.
-    if getattr(model, "interrupted_", False):
+    if model.interrupted_:
         raise KeyboardInterrupt
     return model
 
@@ -163,7 +160,7 @@ def _score_fold(
     table = score_samples(_samples(fitted, test, limits), fitted.species_, metrics, "cloglog")
     table = table.set_index("species").reindex(sites.species.rename("species")).reset_index()
     # R's models fit one species at a time, and leave out any that fails.
-    failed = getattr(fitted, "failed_", {})
+    failed = fitted.failed_
     unfitted = table["species"].map(lambda name: failed.get(name, "no training record"))
     presences = (test.counts > 0).sum(axis=0)
     return table.assign(

@@ -146,12 +146,12 @@ class Sites:
         return self.counts.shape[0]
 
     def __repr__(self) -> str:
-        return repr(Summary("Sites", self._summary()))
+        return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        return Summary("Sites", self._summary())._repr_html_()
+        return self.summary()._repr_html_()
 
-    def _summary(self) -> dict[str, str]:
+    def summary(self) -> Summary:
         totals = self.counts.sum(axis=0)
         fewest, most = (totals.min(), totals.max()) if len(totals) else (0, 0)
         spread = f"{most:,.0f}" if fewest == most else f"{fewest:,.0f} to {most:,.0f}"
@@ -169,7 +169,7 @@ class Sites:
             "dropped": list_reasons(self.dropped),
             "all dropped": list_names(lost_species(self.dropped, self.species)),
         }
-        return {label: text for label, text in summary.items() if text}
+        return Summary("Sites", summary)
 
 
 def _is_categorical(covariate: Any) -> bool:

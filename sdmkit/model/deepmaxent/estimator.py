@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from sdmkit.core.scales import SUITABILITY_SCALES
 from sdmkit.model.base import Species, SpeciesModel, require_output
 from sdmkit.model.deepmaxent import storage
+from sdmkit.model.deepmaxent.devices import choose_device
 from sdmkit.model.deepmaxent.fit import Fit, fit_network
 from sdmkit.model.deepmaxent.inference import NetworkLink
 from sdmkit.model.deepmaxent.recipe import PAPER
@@ -217,10 +218,15 @@ class DeepMaxent(SpeciesModel):
         check_is_fitted(self)
         storage.save_model(self, path, overwrite)
 
+    @property
+    def gains_from_processes(self) -> bool:
+        # A small network gains little from a second thread, and much from a second process.
+        return choose_device(self.device).type == "cpu"
+
     def _adopt(self, fit: Fit) -> None:
         self._fit = fit
         self.recipe_, self.history_, self.interrupted_ = fit.recipe, fit.history, fit.interrupted
-        self.network_ = fit.network
+        self.network_, self.n_members_ = fit.network, fit.recipe.n_members
         self._set_fitted(fit.species, fit.schema, fit.levels, fit.fingerprint())
 
     def _link(self, species: np.ndarray, clamp: bool) -> Link:

@@ -170,7 +170,7 @@ def prevalence(predicted: Any, observed: Any, *, ax: Axes | None = None) -> Axes
 
 def history(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the loss during a model's training, and the validation loss if there is one."""
-    if not hasattr(model, "history_"):
+    if model.history_ is None:
         raise ValueError(f"Expected a fitted DeepMaxent, found {model!r}, which has no history_.")
     axes = style.chart(ax)
     table = model.history_.dropna(axis=1, how="all")

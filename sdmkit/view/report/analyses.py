@@ -127,7 +127,7 @@ class Maps:
             "suitability": model.predict(small["present"], **options),
             "range": ranges["present"].sel(species=list(shown)),
         }
-        if getattr(getattr(model, "recipe_", None), "n_members", 1) > 1:
+        if model.n_members_ > 1:
             layers["ensemble spread"] = model.predict_spread(small["present"], **options)
         change = range_change(*ranges.values()) if future is not None else None
         if change is not None:
@@ -155,9 +155,7 @@ class Maps:
 
 def open_cube(model: Any, source: Any, like: Any = None) -> Any:
     """Files do not say which layers are categories, and those must not be interpolated."""
-    known = model.schema_.covariates
-    categorical = [name for name, covariate in known.items() if hasattr(covariate, "categories")]
-    return open_covariates(source, categorical=categorical, like=like)
+    return open_covariates(source, categorical=model.schema_.categorical, like=like)
 
 
 def _ranges(binarizer: Any, probability: dict[str, Any]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def citations(model: Any, validation: Validation, maps: Maps | None) -> list[str
         used.add("Boyce")
     own = f"The sdmkit developers. sdmkit, version {sdmkit.__version__}."
     known = [text for name, text in CITATIONS.items() if name in used]
-    return [own, *filter(None, [getattr(model, "citation", None)]), *known]
+    return [own, *filter(None, [model.citation]), *known]
 
 
 def odmap(
@@ -126,7 +126,7 @@ def _model(model: Any, maps: Maps | None) -> dict[str, str]:
         "Multicollinearity": "See the covariates' VIFs under Data",
         "Model settings": list_settings(given | chosen),
         "Model selection": "Settings tuned by cross-validation"
-        if hasattr(model, "tuning_")
+        if model.tuning_ is not None
         else "",
         "Model ensembles": f"The mean log intensity of {members} networks"
         if members > 1

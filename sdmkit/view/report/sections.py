@@ -64,15 +64,15 @@ def model_section(model: Any, sites: Sites, falls: pd.DataFrame) -> Section:
     about, told = describe(model), describe(sites).lines
     untold = {label: text for label, text in about.lines.items() if text != told.get(label)}
     section = Section(summaries=[Summary(about.title, untold)])
-    if getattr(model, "interrupted_", False):
+    if model.interrupted_:
         section.warnings.append("The fit was interrupted, so the model is not fully trained.")
-    if hasattr(model, "tuning_"):
+    if model.tuning_ is not None:
         section.tables["Settings tried"] = model.tuning_.map(
             lambda value: value if isinstance(value, float) and value >= 0.01 else str(value)
         )
     caption = f"Permutation importance: the mean of {falls['species'].nunique()} species, and each."
     section.draw(caption, plot.importance, falls)
-    if len(getattr(model, "history_", ())):
+    if model.history_ is not None and len(model.history_):
         section.draw("The loss during training.", plot.history, model)
     return section
 
@@ -90,7 +90,7 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
                 rule, f" Thresholds omit a share of {rule} of the training presences."
             )
         )
-        if hasattr(model, "tuning_"):
+        if model.tuning_ is not None:
             section.warnings.append(
                 "The settings were tuned on these sites, so these scores are a little too high."
             )
