@@ -14,12 +14,12 @@ from click.core import ParameterSource
 lazy from distributed import Client
 
 import sdmkit as sdm
+from sdmkit.core.scales import OUTPUT_SCALES, SUITABILITY_SCALES
 lazy from sdmkit.core.files import require_replaceable
 lazy from sdmkit.demo import run_demo
 lazy from sdmkit.model import presence_curves, tensorfile
 lazy from sdmkit.model.deepmaxent import storage
 
-SCALES = ["cloglog", "logistic", "raw", "link"]
 NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
 #: A remedy as the Python API words it, and as it is typed here.
 REMEDIES = {
@@ -189,7 +189,7 @@ def _background(given: dict[str, Any]) -> Any:
 @click.option("-o", "--out", type=Path, required=True, help="A .tif, .zarr, .nc or .csv.")
 @click.option(
     "--output",
-    type=click.Choice([*SCALES, "probability", "presence", "richness", "spread"]),
+    type=click.Choice([*OUTPUT_SCALES, "presence", "richness", "spread"]),
     help="What to map.  [default: cloglog, or presence with a binarizer]",
 )
 @click.option(
@@ -262,7 +262,7 @@ def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
     output, species = given["output"], [names.get(name, name) for name in given["species"]] or None
     options = {name: given[name] for name in ("clamp", "check_units", "memory")}
     options["rename"] = dict(given["rename"])
-    if output in SCALES:
+    if output in SUITABILITY_SCALES:
         return model.predict(cube, output, species=species, **options)
     if output == "spread":
         return model.predict_spread(cube, species=species, **options)

@@ -69,7 +69,7 @@ class SurveyBinarizer(Binarizer):
             raise ValueError("Expected finite predictions, found infinity. Use NaN for missing.")
         self._learn(pair)
         self._note_species(predicted)
-        self.species_, self.scale_ = pair.species, scale_in(predicted)
+        self.species_, self.scale_ = pair.species, scale_of(predicted)
         self._named = not pair.species.equals(pd.RangeIndex(len(pair.species)))
         return self
 
@@ -79,7 +79,7 @@ class SurveyBinarizer(Binarizer):
     def _locate_species(self, predicted: Any) -> np.ndarray:
         """Where each species of ``predicted`` stood in the fit, which must share its scale."""
         check_is_fitted(self, "species_")
-        scale, species, n = scale_in(predicted), species_of(predicted), count_species(predicted)
+        scale, species, n = scale_of(predicted), species_of(predicted), count_species(predicted)
         if None not in (scale, self.scale_) and scale != self.scale_:
             raise ValueError(
                 f"Expected the {self.scale_!r} scale that {type(self).__name__} was fitted on, "
@@ -105,22 +105,6 @@ def count_species(predicted: Any) -> int:
         shape = np.shape(predicted)
         return (shape if len(shape) == 2 else as_matrix(predicted).shape)[1]
     return as_species_array(predicted).sizes.get("species", 1)
-
-
-def scale_in(predicted: Any) -> str | None:
-    """The scale of ``predicted``, which a Dataset may keep on its variable alone."""
-    if is_xarray(predicted):
-        return scale_of(as_species_array(predicted)) or scale_of(predicted)
-    return scale_of(predicted)
-
-
-def require_probabilities(predicted: Any, method: str) -> None:
-    """Refuse output that is labelled as anything but a probability."""
-    if (scale := scale_in(predicted)) not in (None, "probability", "presence"):
-        raise ValueError(
-            f"{method} needs probabilities of presence, found the {scale!r} scale, which does not "
-            "compare across species. Use the model's predict_proba instead of predict."
-        )
 
 
 def count_threads(n_jobs: int | None, predicted: Any) -> int:

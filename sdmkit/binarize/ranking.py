@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sdmkit.binarize.compiling import kernel, read_only
+from sdmkit.core.checks import require_unit_range
 
 #: From rows sorted upwards and the number of values known in each, to k and an expected score.
 type SizeRule = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -83,7 +84,7 @@ class Ranking:
             rising.sort(axis=1)
             known, lowest, highest = _count_known(rising, self.skip_missing)
             if self.probabilities:
-                require_unit_range(lowest, highest)
+                require_unit_range(np.array([lowest, highest]))
             use(start, rising, known)
 
         starts = range(0, len(values), height)
@@ -106,14 +107,6 @@ def at_or_above(values: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
     else:
         _mark_rows(values.T, 0, cutoffs, presence.T)
     return presence
-
-
-def require_unit_range(lowest: float, highest: float) -> None:
-    if lowest < 0 or highest > 1:
-        raise ValueError(
-            f"Expected values between 0 and 1, found {lowest if lowest < 0 else highest:.9g}. "
-            "Use predict_proba, rescale percentages, and turn nodata codes into NaN."
-        )
 
 
 def _contiguous(values: np.ndarray) -> np.ndarray:

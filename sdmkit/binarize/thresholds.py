@@ -14,12 +14,13 @@ from sdmkit.binarize.base import (
     count_species,
     count_threads,
     map_presence,
-    scale_in,
 )
-from sdmkit.binarize.ranking import Ranking, at_or_above, require_unit_range
+from sdmkit.binarize.ranking import Ranking, at_or_above
 from sdmkit.binarize.scores import ScoreLike, require_average, resolve_score
 from sdmkit.core.arrays import species_of
+from sdmkit.core.checks import require_unit_range
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.scales import OUTPUT_SCALES, SCALES, scale_of
 from sdmkit.data.pairing import Pair
 
 
@@ -40,8 +41,8 @@ class FixedThreshold(Binarizer):
         threshold = self.threshold
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise ValueError(f"Expected the threshold to be a number, found {threshold!r}.")
-        scale = scale_in(predicted)
-        if scale in ("probability", "cloglog", "logistic", "raw") and not 0 <= threshold <= 1:
+        scale = scale_of(predicted)
+        if scale in OUTPUT_SCALES and SCALES[scale].lowest == 0 and not 0 <= threshold <= 1:
             raise ValueError(
                 f"Expected a threshold between 0 and 1 on the {scale!r} scale, found {threshold!r}."
             )
@@ -50,8 +51,7 @@ class FixedThreshold(Binarizer):
 
         def block(values: np.ndarray) -> np.ndarray:
             if bounded:
-                lowest, highest = (f.reduce(values, None, initial=0) for f in (np.fmin, np.fmax))
-                require_unit_range(lowest, highest)
+                require_unit_range(values)
             return at_or_above(values, threshold)
 
         return map_presence(block, predicted)

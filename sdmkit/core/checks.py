@@ -17,6 +17,17 @@ def require_option(name: str, value: object, options: Collection[str]) -> None:
         raise ValueError(f"Expected {name} to be one of {list_names(options)}, found {value!r}.")
 
 
+def require_unit_range(values: np.ndarray) -> None:
+    """Raise unless every value is from 0 to 1, or NaN."""
+    lowest = np.fmin.reduce(values, axis=None, initial=0)
+    highest = np.fmax.reduce(values, axis=None, initial=0)
+    if lowest < 0 or highest > 1:
+        raise ValueError(
+            f"Expected values between 0 and 1, found {lowest if lowest < 0 else highest:.9g}. "
+            "Use predict_proba, rescale percentages, and turn nodata codes into NaN."
+        )
+
+
 def require_binary(values: np.ndarray, kind: str, remedy: str) -> None:
     other = ~is_binary(values)
     if other.any():

@@ -8,22 +8,11 @@ lazy from dask.utils import format_bytes
 
 from sdmkit.core.arrays import is_xarray, species_of
 from sdmkit.core.names import list_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import SCALES, scale_of
 from sdmkit.core.summary import Summary
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.summary import summarise
 lazy from sdmkit.data.rasters.grids import grid_of
-
-SCALES = {
-    "cloglog": "suitability from 0 to 1; it does not compare across species",
-    "logistic": "suitability from 0 to 1; it does not compare across species",
-    "raw": "relative intensity, which sums to 1 over the training sites",
-    "link": "the logarithm of relative intensity",
-    "probability": "probability of presence, comparable across species",
-    "presence": "1 present, 0 absent, NaN unknown",
-    "richness": "species in each cell",
-    "similarity": "below 0 where conditions are novel",
-}
 
 
 def describe(item: Any) -> Summary:
@@ -49,7 +38,7 @@ def _of_result(result: Any) -> dict[str, str]:
     # Without a scale, a table may hold records or scores.
     label = "species" if scale or is_xarray(result) else "columns"
     lines = {
-        "scale": f"{scale}: {SCALES[scale]}" if scale in SCALES else scale or "",
+        "scale": f"{scale}: {SCALES[scale].meaning}" if scale in SCALES else scale or "",
         label: "" if species is None else f"{len(species):,}: {list_names(species, 5)}",
     }
     if is_xarray(result):

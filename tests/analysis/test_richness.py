@@ -2,6 +2,7 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray  # noqa: F401
 import xarray as xr
 
 from sdmkit.analysis.maps.richness import range_sizes, richness
@@ -67,7 +68,7 @@ def test_suitability_and_undeclared_nodata_are_refused(function, ranges):
     for scale in ("cloglog", "spread of probability"):
         with pytest.raises(ValueError, match="predict_proba"):
             function(ranges.assign_attrs(scale=scale))
-    with pytest.raises(ValueError, match="found 0 to 255"):
+    with pytest.raises(ValueError, match="between 0 and 1, found 255"):
         function(ranges.fillna(255)).compute()
 
 

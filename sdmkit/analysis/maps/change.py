@@ -8,8 +8,9 @@ lazy import xarray as xr
 
 from sdmkit.analysis.maps.richness import range_sizes
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
+from sdmkit.core.checks import require_binary
 from sdmkit.core.names import require_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import require_presence_scale
 lazy from sdmkit.core.lift_raster import as_species_array
 lazy from sdmkit.data.rasters.areas import has_areas
 lazy from sdmkit.data.rasters.grids import grid_of
@@ -42,11 +43,8 @@ def range_change(present: Any, future: Any) -> Any:
     >>> range_change(now, then)["loss"]["pika"].tolist()
     [1.0, 0.0, 0.0]
     """
-    for label, result in (("present", present), ("future", future)):
-        if (scale := scale_of(result)) not in (None, "presence"):
-            raise ValueError(
-                f"Expected presence as {label}, found {scale!r}. Binarize it first, as with MaxExp."
-            )
+    require_presence_scale(present, "the present")
+    require_presence_scale(future, "the future")
     if getattr(future, "attrs", {}).get("average") == "macro":
         raise ValueError(
             "Expected the future at the present's thresholds, found MaxExp(average='macro'), which "
@@ -88,10 +86,7 @@ def change_areas(change: Any) -> pd.DataFrame:
 
 def _combine(now: np.ndarray, then: np.ndarray) -> np.ndarray:
     for values in (now, then):
-        if (odd := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-            raise ValueError(
-                f"Expected presence as 0, 1 or NaN, found {values[odd][0]:g}. Binarize it first."
-            )
+        require_binary(values, "presence", "Binarize it first.")
     return np.add(now, 2 * then, dtype=np.float32)
 
 

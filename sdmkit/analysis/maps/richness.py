@@ -9,11 +9,11 @@ import pandas as pd
 lazy import dask.array as da
 lazy import xarray as xr
 
-from sdmkit.analysis.scoring.evaluate import is_probability
 from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
+from sdmkit.core.checks import require_unit_range
 from sdmkit.core.lift import map_species
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import require_probability_scale
 lazy from sdmkit.core.lift_raster import as_species_array
 lazy from sdmkit.data.rasters.areas import cell_areas, has_areas
 lazy from sdmkit.data.rasters.grids import grid_of
@@ -37,7 +37,7 @@ def richness(predicted: Any) -> Any:
     >>> richness(np.array([[1, 0, 1], [0, 0, 0], [np.nan, 1, 0]]))
     array([ 2.,  0., nan], dtype=float32)
     """
-    _check_scale(predicted, "richness")
+    require_probability_scale(predicted, "richness")
     summed = map_species(_sum_species, predicted, attrs={"scale": "richness"}, outputs=["richness"])
     return summed[:, 0] if isinstance(summed, np.ndarray) else summed["richness"]
 
@@ -63,7 +63,7 @@ def range_sizes(predicted: Any) -> Any:
     >>> range_sizes(pd.DataFrame({"oak": [1, 1, 0], "ash": [0, 1, np.nan]}))["cells"].to_dict()
     {'oak': 2.0, 'ash': 1.0}
     """
-    _check_scale(predicted, "range sizes")
+    require_probability_scale(predicted, "range sizes")
     if is_xarray(predicted):
         return _raster_sizes(predicted)
     values = as_matrix(predicted)
@@ -120,13 +120,13 @@ def _with_areas(predicted: Any) -> tuple[Any, Any]:
 
 
 def _sum_species(values: np.ndarray) -> np.ndarray:
-    _check_range(values)
+    require_unit_range(values)
     return values.sum(axis=1, dtype=np.float64, keepdims=True).astype(np.float32)
 
 
 def _sum_cells(values: np.ndarray, areas: np.ndarray) -> np.ndarray:
     """The known cells, the occupied ones and the km² of (..., y, x), as (..., 1, 1, 3)."""
-    _check_range(values)
+    require_unit_range(values)
     # Numba misreads the big-endian numbers of old NetCDF files, and has no half precision.
     native = np.ascontiguousarray(values, np.promote_types(values.dtype, np.float32))
     maps = native.reshape(prod(values.shape[:-2]), areas.size)
@@ -146,21 +146,3 @@ def _sum_maps(maps: np.ndarray, areas: np.ndarray) -> np.ndarray:
                 km2 += value * areas[i]
         sums[row] = float(known), cells, km2
     return sums
-
-
-def _check_scale(predicted: Any, what: str) -> None:
-    if not is_probability(scale := scale_of(predicted)):
-        raise ValueError(
-            f"Expected presence or probability for {what}, found {scale!r} values, whose "
-            "sums mean nothing. Use predict_proba, or binarize it first."
-        )
-
-
-def _check_range(values: np.ndarray) -> None:
-    if values.size:
-        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        if low < 0 or high > 1:
-            raise ValueError(
-                f"Expected presence or probability from 0 to 1, found {low:g} to {high:g}. "
-                "An undeclared nodata value must be made NaN first."
-            )

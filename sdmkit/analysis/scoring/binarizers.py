@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from sdmkit.binarize import thresholds
-from sdmkit.binarize.base import scale_in
 from sdmkit.binarize.maxexp.estimators import SSE, MaxExp
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
 from sdmkit.core.checks import require_binary
 from sdmkit.core.names import require_names
+from sdmkit.core.scales import scale_of
 from sdmkit.data.pairing import Pair, pair_species
 
 _SIGNS_AT_ONCE = 2**22
@@ -160,7 +160,7 @@ def _complete_sites(predicted: Any, observed: Any) -> tuple[pd.DataFrame, pd.Dat
     pair = pair_species(predicted, observed)
     sites = pair.scorable().any(axis=1) & ~np.isnan(pair.predicted).any(axis=1)
     values, seen = (pd.DataFrame(part[sites], columns=pair.species) for part in pair[:2])
-    values.attrs["scale"] = scale_in(predicted)
+    values.attrs["scale"] = scale_of(predicted)
     return values, seen
 
 

@@ -15,7 +15,7 @@ from sdmkit.analysis.scoring.metrics import (
 )
 from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import is_probability, scale_of
 from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites.sites import Sites
 
@@ -167,11 +167,6 @@ def resolve_metrics(metrics: Metrics, default: Iterable[str]) -> list[str]:
             f"Expected metrics among {list_names(MEASURES)}, found {list_names(unknown) or 'none'}."
         )
     return names
-
-
-def is_probability(scale: str | None) -> bool:
-    """Whether values on this scale may be read as probabilities. Unlabelled ones may."""
-    return scale in (None, "probability", "presence")
 
 
 def without_probability() -> list[str]:

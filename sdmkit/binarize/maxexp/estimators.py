@@ -11,13 +11,13 @@ from sdmkit.binarize.base import (
     Binarizer,
     count_threads,
     map_presence,
-    require_probabilities,
 )
 from sdmkit.binarize.maxexp import any_score, expectation
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
 from sdmkit.core.lift import map_species
+from sdmkit.core.scales import require_probability_scale
 lazy from sdmkit.binarize.maxexp import by_species
 
 DETAILS = ("k", "expected_score")
@@ -95,7 +95,7 @@ class MaxExp(Binarizer):
     def _prepare(self, predicted: Any, expect: bool) -> tuple[Score, Ranking]:
         score = resolve_score(self.score, self.empty_score)
         require_average(self.average)
-        require_probabilities(predicted, "MaxExp")
+        require_probability_scale(predicted, "MaxExp")
         ranking = partial(
             Ranking,
             skip_missing=self.average == "macro",
@@ -130,7 +130,7 @@ class SSE(Binarizer):
 
     def transform(self, predicted: Any) -> Any:
         """Presence, as an array, data frame or raster like ``predicted``."""
-        require_probabilities(predicted, "SSE")
+        require_probability_scale(predicted, "SSE")
         ranking = Ranking(_expected_sizes, threads=count_threads(self.n_jobs, predicted))
         return map_presence(ranking.presence, predicted)
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.binarize.maxexp.quadrature import score_rule
-from sdmkit.binarize.ranking import require_unit_range
 from sdmkit.binarize.scores import Score
+from sdmkit.core.checks import require_unit_range
 
 # A cell's key is the bits of its odds: an integer that rises with p, fine both near 0 and near 1.
 # A pass has two windows of _BINS bins. The first pass spans all keys, eight bins to a doubling.
@@ -89,7 +89,7 @@ def _scan(maps: da.Array, windows: np.ndarray) -> np.ndarray:
 def _scan_block(block: np.ndarray, windows: np.ndarray) -> np.ndarray:
     outer = windows.shape[:-2]
     rows = np.ascontiguousarray(block).reshape(int(np.prod(outer)), -1)
-    require_unit_range(*(f.reduce(rows, None, initial=0) for f in (np.fmin, np.fmax)))
+    require_unit_range(rows)
     sums = np.zeros((len(rows), 2 * _BINS, 3))
     for row, window, found in zip(rows, windows.reshape(-1, 2, 2), sums, strict=True):
         if window[0, 0]:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from sdmkit.analysis.explaining.collinearity import Collinearity
 from sdmkit.analysis.scoring.evaluate import (
     evaluate,
-    is_probability,
     paired,
     require_surveys,
     samples,
@@ -17,7 +16,7 @@ from sdmkit.analysis.scoring.evaluate import (
 from sdmkit.analysis.scoring.metrics import Sample, Undefined, auc
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names, require_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import SUITABILITY_SCALES, require_probability_scale, scale_named
 from sdmkit.view.plot import style
 
 #: More species than this get no name each.
@@ -127,7 +126,7 @@ def calibration(
 
     All species are pooled, unless some are named. The inputs are those of `evaluate`.
     """
-    _require_probability(predicted)
+    require_probability_scale(predicted, "a calibration plot")
     require_surveys(observed)
     require_count("n_bins", n_bins)
     if species is None:
@@ -157,7 +156,7 @@ def prevalence(predicted: Any, observed: Any, *, ax: Axes | None = None) -> Axes
 
     ``predicted`` is presence or probability. The inputs are those of `evaluate`.
     """
-    _require_probability(predicted)
+    require_probability_scale(predicted, "a prevalence plot")
     table = evaluate(predicted, observed, ["prevalence", "predicted_prevalence"]).dropna()
     if table.empty:
         raise ValueError("Expected presence or probability at some surveys, found none.")
@@ -231,9 +230,13 @@ def _curve(ax: Axes, curve: pd.DataFrame, position: int, n_curves: int) -> Any:
 
 
 def _padded(values: pd.Series, scale: str | None) -> tuple[float, float]:
-    finite = values[np.isfinite(values)]
-    low = finite.min() if scale == "link" and len(finite) else 0
-    high = 1 if scale in ("cloglog", "logistic") or finite.empty else finite.max()
+    """Limits for an axis. Probabilities are often all small, so they are not drawn up to 1."""
+    finite, limits = values[np.isfinite(values)], scale_named(scale)
+    if finite.empty:
+        return 0, 1
+    low = limits.lowest if np.isfinite(limits.lowest) else finite.min()
+    up_to_limit = scale in SUITABILITY_SCALES and np.isfinite(limits.highest)
+    high = limits.highest if up_to_limit else finite.max()
     return low, high + (0.03 * (high - low) or 1)
 
 
@@ -262,11 +265,6 @@ def _samples(predicted: Any, observed: Any, species: Any) -> dict[Any, Sample]:
     names = choose_names(species, known, "species")
     chosen = known.get_indexer(names)
     return dict(zip(names, samples(values[:, chosen], answers[:, chosen]), strict=True))
-
-
-def _require_probability(predicted: Any) -> None:
-    if not is_probability(scale := scale_of(predicted)):
-        raise ValueError(f"Expected probabilities, found {scale!r} values. Use predict_proba.")
 
 
 def _require_table(table: Any, columns: list[str], source: str) -> None:

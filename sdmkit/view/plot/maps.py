@@ -17,7 +17,7 @@ from sdmkit.analysis.samples import require_sites, some_rows
 from sdmkit.analysis.scoring.distances import Places
 from sdmkit.analysis.scoring.folds import as_splits
 from sdmkit.core.names import require_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import require_presence_scale
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot import style
 from sdmkit.view.plot.pixels import Layers, as_raster, change_codes, coarsen, record_positions
@@ -66,8 +66,7 @@ def ranges(
 ) -> Any:
     """Map presence and absence. The parameters are those of :func:`suitability`."""
     raster = as_raster(presence)
-    if (scale := scale_of(raster)) not in (None, "presence"):
-        raise ValueError(f"Expected presence, found {scale!r}. Binarize it first, as with MaxExp.")
+    require_presence_scale(raster, "a map of ranges")
     return _species_maps(raster.assign_attrs(scale="presence"), species, records, ax, max_pixels)
 
 

@@ -12,14 +12,12 @@ from sdmkit.core.arrays import is_xarray
 from sdmkit.core.checks import require_count
 from sdmkit.core.lift_raster import mask_nodata
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.scales import scale_of
+from sdmkit.core.scales import scale_named, scale_of
 from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of, project
 from sdmkit.data.rasters.layers_xarray import with_yx
 from sdmkit.data.rasters.points import Points
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot.style import CHANGE_CLASSES, RANGE_CLASSES
-
-UNIT_SCALES = ("cloglog", "logistic", "probability")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +49,16 @@ class Layers:
 
     @property
     def limits(self) -> tuple[float, float]:
-        finite = self.values[np.isfinite(self.values)]
-        if self.scale in UNIT_SCALES or not finite.size:
+        finite, scale = self.values[np.isfinite(self.values)], scale_named(self.scale)
+        if (scale.lowest, scale.highest) == (0, 1) or not finite.size:
             return 0.0, 1.0
-        low, high = float(finite.min()), float(finite.max())
-        if (self.scale or "").startswith(("richness", "spread", "raw")):
-            low = 0.0
+        low = float(scale.lowest if np.isfinite(scale.lowest) else finite.min())
+        high = float(finite.max())
         return low, high if high > low else low + 1
 
     @property
     def label(self) -> str:
-        if self.scale in ("cloglog", "logistic", "raw", "link"):
-            return f"suitability ({self.scale})"
-        return {"probability": "probability of presence"}.get(self.scale or "", self.scale or "")
+        return scale_named(self.scale).label
 
 
 def as_raster(result: Any) -> xr.DataArray:
