@@ -8,7 +8,6 @@ lazy from sdmkit.analysis.explaining.mess import mess
 lazy from sdmkit.analysis.explaining.responses import response_curves
 lazy from sdmkit.analysis.maps.change import change_areas, range_change
 lazy from sdmkit.analysis.maps.richness import range_sizes, richness
-lazy from sdmkit.analysis.preparation import accessible_area, thin
 lazy from sdmkit.analysis.scoring.binarizers import compare_binarizers, score_presence
 lazy from sdmkit.analysis.scoring.compare import compare, tune
 lazy from sdmkit.analysis.scoring.cross_validate import cross_validate
@@ -26,11 +25,13 @@ lazy from sdmkit.binarize import (
 )
 lazy from sdmkit.data.examples import catalog
 lazy from sdmkit.data.examples.simulation import simulate
+lazy from sdmkit.data.rasters.accessible import accessible_area
 lazy from sdmkit.data.rasters.areas import cell_areas
 lazy from sdmkit.data.rasters.covariates import open_covariates
 lazy from sdmkit.data.rasters.extraction import extract
 lazy from sdmkit.data.records.occurrences import read_occurrences
 lazy from sdmkit.data.records.surveys import read_surveys
+lazy from sdmkit.data.records.thinning import thin
 lazy from sdmkit.data.results.open import open_result
 lazy from sdmkit.data.results.write import write
 lazy from sdmkit.data.sites.from_cube import sample_sites

@@ -9,7 +9,8 @@ import xarray as xr
 from sklearn.linear_model import LinearRegression
 
 import sdmkit as sdm
-from sdmkit.data.rasters.grids import Grid, as_wkt
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import Grid
 
 
 def kilometres(lon, lat, to_lon, to_lat):

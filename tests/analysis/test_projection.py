@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sdmkit as sdm
-from sdmkit.data.rasters.grids import Grid, as_wkt
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import Grid
 
 
 def refuse(*args, **kwargs):

@@ -12,7 +12,9 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 
-from sdmkit.analysis.scoring.distances import Places, chord, require_km
+from sdmkit.data.records.distances import chord, equal_area_km, geocentric_km, require_km
+from sdmkit.data.records.points import Points
+from sdmkit.data.sites.positions import site_points
 from sdmkit.data.sites.sites import Sites
 
 type Split = tuple[np.ndarray, np.ndarray]
@@ -101,7 +103,7 @@ class SpatialBlockCV(BaseCrossValidator):
         require_km("buffer_km", self.buffer_km, zero=True)
         places, presences = self._read(X, y, groups)
         folds = self._assign(places, presences)
-        space = places.in_space() if self.buffer_km else None
+        space = geocentric_km(places) if self.buffer_km else None
         for fold in range(self.get_n_splits()):
             train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             if space is not None:
@@ -119,12 +121,12 @@ class SpatialBlockCV(BaseCrossValidator):
         """The fold in which each site is tested. The parameters are those of :meth:`split`."""
         return self._assign(*self._read(X, y, groups))
 
-    def _read(self, X: Any, y: Any, groups: Any) -> tuple[Places, np.ndarray]:
+    def _read(self, X: Any, y: Any, groups: Any) -> tuple[Points, np.ndarray]:
         # Beside a target, a bare array holds covariates, even if there happen to be two.
         if groups is None and y is not None and not isinstance(X, Sites | pd.DataFrame):
             raise ValueError("Expected the sites' coordinates as groups=, found none.")
         try:
-            places = Places.of(X if groups is None else groups, self.crs).unwrapped()
+            places = site_points(X if groups is None else groups, self.crs).unwrapped()
         except ValueError as error:
             if groups is not None or isinstance(X, Sites):
                 raise
@@ -141,7 +143,7 @@ class SpatialBlockCV(BaseCrossValidator):
             raise ValueError(f"Expected coordinates of {n_sites:,} sites, found {len(places):,}.")
         return places, presences
 
-    def _assign(self, places: Places, presences: np.ndarray) -> np.ndarray:
+    def _assign(self, places: Points, presences: np.ndarray) -> np.ndarray:
         if self.pattern not in ("balanced", "checkerboard"):
             raise ValueError(
                 f"Expected the pattern 'balanced' or 'checkerboard', found {self.pattern!r}."
@@ -163,13 +165,13 @@ class SpatialBlockCV(BaseCrossValidator):
             "Use fewer folds or smaller blocks."
         )
 
-    def _grids(self, places: Places) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _grids(self, places: Points) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each site's row and column of blocks, for each grid that may be tried."""
         if self.block_km is not None:
             if self.n_blocks is not None:
                 raise ValueError("Expected n_blocks or block_km, found both.")
             require_km("block_km", self.block_km)
-            east, north = (((km - km.min()) // self.block_km) for km in places.flat_km())
+            east, north = (((km - km.min()) // self.block_km) for km in equal_area_km(places))
             yield north.astype(np.int64), east.astype(np.int64)
             return
         automatic = [(side, side) for side in AUTOMATIC_SIDES]

@@ -10,8 +10,9 @@ import xarray as xr
 lazy from odc.geo.xr import xr_zeros
 
 from sdmkit.core.names import list_names, require_names
+from sdmkit.data.crs import as_wkt, transformer
 from sdmkit.data.rasters import alignment, regions
-from sdmkit.data.rasters.grids import Grid, as_wkt, transformer
+from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
 from sdmkit.data.rasters.layers_xarray import DECODED, array_layers, file_layers

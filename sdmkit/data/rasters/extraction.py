@@ -9,8 +9,9 @@ import xarray as xr
 
 from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.grids import grid_of
-from sdmkit.data.rasters.points import Points, locate
+from sdmkit.data.rasters.locating import locate
 from sdmkit.data.rasters.scanning import Chunk, Scanner, take
+from sdmkit.data.records.coordinates import read_points
 
 #: Fewer points than this may lie outside by chance in a way that looks like a mix-up.
 FEWEST_TO_JUDGE = 5
@@ -44,7 +45,7 @@ def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
     """
     is_result = isinstance(cube, xr.DataArray) and "species" in cube.dims
     raster = open_covariates({"result": cube} if is_result else cube)
-    cells = locate(Points.of(points), grid_of(raster), "points", FEWEST_TO_JUDGE)
+    cells = locate(read_points(points), grid_of(raster), "points", FEWEST_TO_JUDGE)
     values = along_sites(raster, read_cells(raster, cells))
     index = points.index if isinstance(points, pd.DataFrame | pd.Series) else None
     if not is_result:

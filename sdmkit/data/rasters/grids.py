@@ -1,13 +1,14 @@
 """A regular north-up grid, and where coordinates fall on it."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyproj
 import rioxarray  # noqa: F401  (registers .rio)
 import xarray as xr
+
+from sdmkit.data.crs import as_wkt, parse_crs, project
 
 #: In cells: a coordinate this close to an edge is on it, whatever floating point made of it.
 EDGE = 1e-7
@@ -29,7 +30,7 @@ class Grid:
 
     @property
     def crs(self) -> pyproj.CRS | None:
-        return None if self.wkt is None else _parse_crs(self.wkt)
+        return parse_crs(self.wkt)
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -168,42 +169,3 @@ def _axis(axis: xr.DataArray, edge: float, step: float, origin: str) -> tuple[fl
     if (np.abs(cells - cells.round()) < 1e-3).all():
         edges = edge + cells.round() * step
     return float(edges[0]), float(edges[1]), float(step)
-
-
-def as_wkt(crs: Any) -> str | None:
-    """Anything that names a CRS as WKT; None stays None."""
-    if not crs:
-        return None
-    try:
-        return _parse_crs(crs.to_wkt() if hasattr(crs, "to_wkt") else crs).to_wkt()
-    except pyproj.exceptions.CRSError as error:
-        raise ValueError(f"Expected a CRS such as 'EPSG:4326', found {crs!r}.") from error
-
-
-@lru_cache(maxsize=64)
-def _parse_crs(text: str | int) -> pyproj.CRS:
-    return pyproj.CRS.from_user_input(text)
-
-
-@lru_cache(maxsize=64)
-def transformer(source: str | None, target: str | None) -> pyproj.Transformer | None:
-    """From one CRS to another, or None where they are the same or one is unknown."""
-    if source is None or target is None or source == target:
-        return None
-    first, second = _parse_crs(source), _parse_crs(target)
-    if first.equals(second, ignore_axis_order=True):
-        return None
-    try:
-        return pyproj.Transformer.from_crs(first, second, always_xy=True)
-    except pyproj.exceptions.ProjError as error:
-        raise ValueError(
-            f"Expected coordinate systems that convert, found {first.name!r} and {second.name!r}."
-        ) from error
-
-
-def project(x: Any, y: Any, source: str | None, target: str | None) -> tuple[Any, Any]:
-    """Coordinates in another CRS: infinite where it has none."""
-    if (convert := transformer(source, target)) is None:
-        return x, y
-    x, y = np.broadcast_arrays(x, y)
-    return convert.transform(x, y)

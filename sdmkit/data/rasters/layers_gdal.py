@@ -18,7 +18,8 @@ import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
-from sdmkit.data.rasters.grids import Grid, as_wkt
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.rasters.sources import Source

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sdmkit.data.rasters.grids import ROUNDING, Grid, as_wkt
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import ROUNDING, Grid
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_xarray import array_layers
-from sdmkit.data.rasters.points import Points
+from sdmkit.data.rasters.locating import cells_of
 from sdmkit.data.records.columns import is_bookkeeping
-from sdmkit.data.records.locations import require_locations
+from sdmkit.data.records.coordinates import require_points
+from sdmkit.data.records.points import Points
 from sdmkit.data.records.reader import naming, read_table
 
 #: Past this many cells, and this many for each row, the rows are scattered points and no grid.
@@ -20,10 +22,9 @@ def table_layers(source: pd.DataFrame | str) -> list[Layer]:
     """A layer for each column of values. Cells without a row are missing."""
     table = read_table(source)
     with naming(source):
-        places = require_locations(table, None, None, None)
-        points = Points(places.x, places.y, as_wkt(places.crs))
+        points = require_points(table)
         grid = _grid(points)
-        cells = points.cells(grid)
+        cells = cells_of(points, grid)
         if repeats := int(pd.Index(cells).duplicated().sum()):
             raise ValueError(
                 f"Expected one row per cell, found {repeats:,} repeats. Select one time or "
@@ -32,7 +33,7 @@ def table_layers(source: pd.DataFrame | str) -> list[Layer]:
         layers = {
             name: _layer(table[name], cells, grid)
             for name in table.columns
-            if name not in places.columns and not is_bookkeeping(name)
+            if name not in points.columns and not is_bookkeeping(name)
         }
     origin = source if isinstance(source, str) else "the table"
     return array_layers(xr.Dataset(layers, grid.coords()), origin)
@@ -59,7 +60,7 @@ def _grid(points: Points) -> Grid:
     (dx, width), (dy, height) = _spacing(points.x), _spacing(points.y)
     dx, dy = dx or dy or 1.0, dy or dx or 1.0
     west, north = float(points.x.min()) - dx / 2, float(points.y.max()) + dy / 2
-    grid = Grid(west, north, dx, dy, height, width, points.wkt)
+    grid = Grid(west, north, dx, dy, height, width, as_wkt(points.crs))
     off_centre = max(np.abs(place % 1 - 0.5).max() for place in grid.position(points.x, points.y))
     if off_centre > ROUNDING or height * width > max(MOST_CELLS, CELLS_PER_ROW * points.x.size):
         raise ValueError(

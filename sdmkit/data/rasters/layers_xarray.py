@@ -14,7 +14,8 @@ from dask.tokenize import tokenize
 
 from sdmkit.core.axes import AXIS_NAMES
 from sdmkit.core.names import list_names
-from sdmkit.data.rasters.grids import as_wkt, grid_of
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
 from sdmkit.data.rasters.nodata import HUGE, Coding

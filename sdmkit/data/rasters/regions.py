@@ -11,7 +11,8 @@ import shapely
 import shapely.affinity
 lazy import geopandas as gpd
 
-from sdmkit.data.rasters.grids import EDGE, Grid, as_wkt, describe_bounds, transformer
+from sdmkit.data.crs import as_wkt, transformer
+from sdmkit.data.rasters.grids import EDGE, Grid, describe_bounds
 
 
 def crop(grid: Grid, region: Any) -> tuple[Grid, shapely.Geometry]:

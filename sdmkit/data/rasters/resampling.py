@@ -12,7 +12,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from sdmkit.data.rasters.grids import Grid, cell_index, project, transformer
+from sdmkit.data.crs import project, transformer
+from sdmkit.data.rasters.grids import Grid, cell_index
 
 #: Reads rows and columns of the source, as (..., rows, columns).
 type ReadWindow = Callable[[slice, slice], np.ndarray]

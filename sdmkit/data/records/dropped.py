@@ -14,7 +14,9 @@ type Dropped = list[tuple[Hashable | None, str, int]]
 MISSING_COVARIATES = "missing covariates"
 
 
-def sift(species: pd.Categorical, faults: Mapping[str, np.ndarray]) -> tuple[np.ndarray, Dropped]:
+def drop_faulty(
+    species: pd.Categorical, faults: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, Dropped]:
     """Which rows have no fault, and the others counted under the first fault they have."""
     kept = np.ones(len(species), bool)
     names = [None, *species.categories.tolist()]

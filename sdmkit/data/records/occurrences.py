@@ -12,9 +12,9 @@ lazy import geopandas
 from sdmkit.core.names import list_names
 from sdmkit.data.records.cells import in_use, to_numbers, to_presence, to_years
 from sdmkit.data.records.columns import as_list, find_column, is_bookkeeping, name_key, named_column
-from sdmkit.data.records.dropped import require_rows, sift, warn_of_lost_species
+from sdmkit.data.records.coordinates import require_points
+from sdmkit.data.records.dropped import drop_faulty, require_rows, warn_of_lost_species
 from sdmkit.data.records.labels import find_presence, is_binary, presence_faults, read_species
-from sdmkit.data.records.locations import require_locations
 from sdmkit.data.records.reader import naming, read_table
 
 #: Kept of a GBIF download, beside what the reading needs: enough to filter and to cite it.
@@ -86,26 +86,26 @@ def read_occurrences(
     with naming(source):
         for column in keep:
             named_column(table.columns, column)
-        locations = require_locations(table, x, y, crs)
+        points = require_points(table, x, y, crs)
         named_by = find_column(table.columns, "species", species)
         if presence is None and already_read(table):
             presence = False
-        marked_by = find_presence(table, presence, [named_by, *locations.columns])
+        marked_by = find_presence(table, presence, [named_by, *points.columns])
         if marked_by is None and presence is None:
-            _refuse_surveys(table, named_by, locations.columns)
+            _refuse_surveys(table, named_by, points.columns)
         names = read_species(table, named_by, name)
         faults = presence_faults(table, marked_by) | {"no species": names.isna()}
-        faults |= locations.faults() | _filters(table, years, max_uncertainty)
-        kept, dropped = sift(names, faults)
+        faults |= points.faults() | _filters(table, years, max_uncertainty)
+        kept, dropped = drop_faulty(names, faults)
         require_rows(kept, dropped)
 
     earlier = list(table.attrs.get("dropped", []))
-    spent = [named_by, *locations.columns, "species", "geometry"]
+    spent = [named_by, *points.columns, "species", "geometry"]
     records = _take(pd.DataFrame(table).drop(columns=spent, errors="ignore"), kept)
     records.insert(0, "species", in_use(names[kept]))
-    records.insert(1, "geometry", locations.as_geometry(kept))
+    records.insert(1, "geometry", points.take(kept).to_geometry())
     records = geopandas.GeoDataFrame(records, copy=False)
-    del table, locations
+    del table, points
     pa.default_memory_pool().release_unused()  # or the parser's memory stays taken
     records.attrs = {"dropped": earlier + dropped}
     warn_of_lost_species(dropped, records["species"].cat.categories)

@@ -19,7 +19,14 @@ from sdmkit.data.records.cells import (
     to_presence,
 )
 from sdmkit.data.records.columns import as_list, find_column, is_bookkeeping, named_column, role_of
-from sdmkit.data.records.dropped import Dropped, dropped_table, list_reasons, require_rows, sift
+from sdmkit.data.records.coordinates import require_points
+from sdmkit.data.records.dropped import (
+    Dropped,
+    drop_faulty,
+    dropped_table,
+    list_reasons,
+    require_rows,
+)
 from sdmkit.data.records.labels import (
     ONLY_SPECIES,
     find_presence,
@@ -27,7 +34,7 @@ from sdmkit.data.records.labels import (
     read_amounts,
     read_species,
 )
-from sdmkit.data.records.locations import Locations, require_locations
+from sdmkit.data.records.points import Points
 from sdmkit.data.records.reader import naming, read_table
 
 
@@ -93,25 +100,25 @@ def read_surveys(
         source, expected=[x, y], text=[species, site], encoding=encoding, layer=layer
     )
     with naming(source):
-        locations = require_locations(table, x, y, crs)
+        points = require_points(table, x, y, crs)
         site = find_column(table.columns, "site", site)
         kept = [named_column(table.columns, column) for column in as_list(keep)]
-        others = [site, *locations.columns, *kept]
+        others = [site, *points.columns, *kept]
         named_by, columns = _layout(table, species, presence, others)
         if named_by is not None:
             amounts = _long_amounts(table, presence, [named_by, *others])
             names = read_species(table, named_by, name)
-            locations = _shared_places(table, locations, site)
-            found, rows, dropped = _from_long(table, locations, site, names, amounts, blank)
+            points = _shared_places(table, points, site)
+            found, rows, dropped = _from_long(table, points, site, names, amounts, blank)
         else:
             columns = columns or _species_columns(table, others, presence, abundance)
-            found, rows, dropped = _from_wide(table, locations, columns, name, blank)
+            found, rows, dropped = _from_wide(table, points, columns, name, blank)
         require_names(found.columns, [*found.columns, *kept, "geometry"], "species")
 
     if dropped:  # no later step shows the account of surveys
         warnings.warn(f"Left out rows ({list_reasons(dropped_table(dropped))}).", stacklevel=2)
     surveys = pd.concat([found, table[kept].iloc[rows].reset_index(drop=True)], axis=1)
-    surveys = geopandas.GeoDataFrame(surveys, geometry=locations.as_geometry(rows))
+    surveys = geopandas.GeoDataFrame(surveys, geometry=points.take(rows).to_geometry())
     if site is not None and (ids := pd.Index(table[site].iloc[rows])).is_unique:
         surveys.index = ids
     surveys.attrs = {"dropped": [*table.attrs.get("dropped", []), *dropped]}
@@ -200,10 +207,10 @@ def _is_about_the_survey(name: Hashable) -> bool:
 
 
 def _from_wide(
-    table: pd.DataFrame, locations: Locations, columns: list, name: str | None, blank: str | None
+    table: pd.DataFrame, points: Points, columns: list, name: str | None, blank: str | None
 ) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
     nameless = pd.Categorical.from_codes(np.full(len(table), -1), [])
-    usable, dropped = sift(nameless, locations.faults())
+    usable, dropped = drop_faulty(nameless, points.faults())
     require_rows(usable, dropped)
     places = {column: place for place, column in enumerate(dict.fromkeys(columns))}
     values = np.full((len(places), usable.sum()), np.nan, np.float32)
@@ -232,11 +239,11 @@ def _wide_names(columns: list, name: str | None) -> list[str]:
     return [tidy_name(column) for column in columns]
 
 
-def _shared_places(table: pd.DataFrame, locations: Locations, site: Hashable | None) -> Locations:
+def _shared_places(table: pd.DataFrame, points: Points, site: Hashable | None) -> Points:
     """Coordinates typed once for a site hold for all its rows, whose species are not absent."""
-    xy = pd.DataFrame({"x": locations.x, "y": locations.y})
+    xy = pd.DataFrame({"x": points.x, "y": points.y})
     if not xy.isna().any(axis=None):
-        return locations
+        return points
     ids = np.full(len(xy), -1) if site is None else to_names(table[site]).codes
     by_site = xy.groupby(ids)
     one_place = by_site.transform("nunique").eq(1).all(axis=1) & (ids >= 0)
@@ -247,21 +254,21 @@ def _shared_places(table: pd.DataFrame, locations: Locations, site: Hashable | N
             f"{len(xy):,}. If they belong to the survey above, as in merged cells, fill them down. "
             "Otherwise remove them."
         )
-    return replace(locations, x=xy["x"].to_numpy(), y=xy["y"].to_numpy())
+    return replace(points, x=xy["x"].to_numpy(), y=xy["y"].to_numpy())
 
 
 def _from_long(
     table: pd.DataFrame,
-    locations: Locations,
+    points: Points,
     site: Hashable | None,
     names: pd.Categorical,
     amounts: np.ndarray,
     blank: str | None,
 ) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
-    usable, dropped = sift(names, locations.faults())
+    usable, dropped = drop_faulty(names, points.faults())
     require_rows(usable, dropped)
     rows = np.flatnonzero(usable)
-    survey = _survey_numbers(table, locations, site, rows)
+    survey = _survey_numbers(table, points, site, rows)
     first = rows[np.unique(survey, return_index=True)[1]]
     shape = len(names.categories), len(first)
     if (needed := 4 * shape[0] * shape[1]) > free_memory():
@@ -284,10 +291,10 @@ def _from_long(
 
 
 def _survey_numbers(
-    table: pd.DataFrame, locations: Locations, site: Hashable | None, rows: np.ndarray
+    table: pd.DataFrame, points: Points, site: Hashable | None, rows: np.ndarray
 ) -> np.ndarray:
     """Rows are one survey if they share their place, and their id and date where there are any."""
-    keys = {"x": locations.x[rows], "y": locations.y[rows]}
+    keys = {"x": points.x[rows], "y": points.y[rows]}
     for column in (site, find_column(table.columns, "date"), find_column(table.columns, "year")):
         if column is not None:
             keys[f"by {column}"] = to_names(table[column]).codes[rows]

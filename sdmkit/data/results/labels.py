@@ -12,7 +12,8 @@ import xarray as xr
 
 import sdmkit
 from sdmkit.core.lift_raster import mask_nodata
-from sdmkit.data.rasters.grids import as_wkt, grid_of
+from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS, with_yx
 from sdmkit.data.results.names import safe_names
 

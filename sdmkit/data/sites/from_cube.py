@@ -17,10 +17,12 @@ from sdmkit.core.names import list_names
 from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.extraction import as_table, read_cells
 from sdmkit.data.rasters.grids import Grid, grid_of
-from sdmkit.data.rasters.points import SWAPPED, Points, locate, misplaced, require_inside
+from sdmkit.data.rasters.locating import cells_of, locate, misplaced, require_inside, with_crs_of
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.records import dropped as account
+from sdmkit.data.records.coordinates import read_points
 from sdmkit.data.records.occurrences import already_read, read_occurrences
+from sdmkit.data.records.points import SWAPPED, Points, looks_swapped
 from sdmkit.data.sites.background import RANDOM_BACKGROUND, auto_background
 from sdmkit.data.sites.random_cells import Cells, scan, with_replacement
 from sdmkit.data.sites.sites import Sites
@@ -80,7 +82,7 @@ def sample_sites(
     """
     cube = open_covariates(cube)
     located = _Records.on(grid_of(cube), records)
-    grid = located.points.frame(grid_of(cube))
+    grid = with_crs_of(located.points, grid_of(cube))
     plan = _Background.of(background, n_background, grid_of(cube))
     rng = np.random.default_rng(random_state)
     path = None if store is None else Path(store).expanduser().absolute()
@@ -146,7 +148,7 @@ class _Records:
     @classmethod
     def on(cls, grid: Grid, records: Any) -> _Records:
         records = records if already_read(records) else read_occurrences(records)
-        points, species = Points.of(records), records["species"].array
+        points, species = read_points(records), records["species"].array
         cells = locate(points, grid, "records")
         require_inside(points, cells, grid, "records")
         placed = (cells >= 0) & (species.codes >= 0)
@@ -171,7 +173,7 @@ class _Records:
             "outside the raster": self.cells < 0,
             account.MISSING_COVARIATES: missing,
         }
-        kept, dropped = account.sift(self.species, faults)
+        kept, dropped = account.drop_faulty(self.species, faults)
         if missing.sum() > kept.sum():
             self._explain(cube, missing, kept)
         account.require_rows(kept, self.unread + dropped)
@@ -186,8 +188,12 @@ class _Records:
         """Raise if the records were swapped into the sea, or if none has covariates."""
         grid, known = grid_of(cube), np.flatnonzero(self.points.known)
         some = known[:: -(-known.size // DIAGNOSIS_RECORDS)]
-        swapped = _finite(cube, self.points.swapped(some).cells(grid)).all(axis=0)
-        if swapped.mean() > 0.9 and (swapped.size >= 10 or not kept.any()):
+
+        def has_covariates(points: Points) -> np.ndarray:
+            return _finite(cube, cells_of(points, grid)).all(axis=0)
+
+        can_judge = some.size >= 10 or not kept.any()
+        if can_judge and looks_swapped(self.points.take(some), has_covariates):
             raise misplaced(self.points, grid, "records", SWAPPED)
         if not kept.any():
             gaps = (~_finite(cube, self.cells[missing][:DIAGNOSIS_RECORDS])).sum(axis=1)
@@ -244,7 +250,7 @@ class _Background:
             if list(bias.data_vars) != ["bias"] or bias["bias"].ndim != 2:
                 raise ValueError("Expected a bias raster of one layer, found several. Select one.")
             return cls("bias", n, bias=bias["bias"])
-        points = Points.of(background)
+        points = read_points(background)
         cells = locate(points, grid, "background points")
         require_inside(points, cells, grid, "background points")
         return cls("points", n, cells)

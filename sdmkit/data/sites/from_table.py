@@ -18,19 +18,19 @@ from sdmkit.data.records.columns import (
     is_bookkeeping,
     named_column,
 )
+from sdmkit.data.records.coordinates import find_points
 from sdmkit.data.records.dropped import (
     MISSING_COVARIATES,
     Dropped,
+    drop_faulty,
     dropped_table,
     require_rows,
-    sift,
     warn_of_lost_species,
 )
 from sdmkit.data.records.labels import find_presence, presence_faults, read_species
-from sdmkit.data.records.locations import Locations, locate
+from sdmkit.data.records.points import Points
 from sdmkit.data.records.reader import naming, read_table
 from sdmkit.data.sites.background import auto_background
-lazy from sdmkit.data.rasters.grids import as_wkt, project
 
 #: Maxent's mark for a missing value, which its samples-with-data files carry.
 NODATA = -9999
@@ -62,7 +62,7 @@ class Records:
     unrecorded: _Rows
     #: Covariate to whether it is categorical.
     kinds: dict[Hashable, bool]
-    locations: Locations | None
+    points: Points | None
     dropped: Dropped
 
 
@@ -80,29 +80,29 @@ def read_records(
     """The table of `Sites.from_table`, with the options described there."""
     table = read_table(source, expected=[x, y], text=[species])
     with naming(source):
-        locations = locate(table, x, y, crs)
+        points = find_points(table, x, y, crs)
         named_by = find_column(table.columns, "species", species)
         categories = [named_column(table.columns, column) for column in as_list(categorical)]
         asked = [] if covariates is None else as_list(covariates)
         asked = [named_column(table.columns, column) for column in asked]
-        spent = [named_by, *(locations.columns if locations else ())]
+        spent = [named_by, *(points.columns if points else ())]
         marked_by = find_presence(table, presence, [*spent, *asked, *categories])
         names = read_species(table, named_by, name, [*asked, *categories])
         if covariates is None:
             asked = _find_covariates(table, [*spent, marked_by], categories)
         kinds = _kinds(table, asked, categories)
-        rows = _read_rows(table, kinds, locations)
+        rows = _read_rows(table, kinds, points)
 
         faults = presence_faults(table, marked_by)
         unrecorded = faults.pop("absent") | _called_background(names)
         faults |= {"no species": names.isna(), MISSING_COVARIATES: rows.incomplete()}
-        kept, dropped = sift(names, {why: bad & ~unrecorded for why, bad in faults.items()})
+        kept, dropped = drop_faulty(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)
     names = in_use(names[kept])
     warn_of_lost_species(dropped, names.categories, stacklevel=4)
     dropped = [*table.attrs.get("dropped", []), *dropped]
-    return Records(rows.take(kept), names, rows.take(unrecorded), kinds, locations, dropped)
+    return Records(rows.take(kept), names, rows.take(unrecorded), kinds, points, dropped)
 
 
 def site_fields(
@@ -118,7 +118,7 @@ def site_fields(
         name: _categorise(cells) if records.kinds[name] else cells
         for name, cells in sites.covariates.items()
     }
-    located = records.locations
+    located = records.points
     return {
         "covariates": pd.DataFrame(covariates),
         "counts": counts,
@@ -183,11 +183,11 @@ def _kinds(table: pd.DataFrame, covariates: list, categories: list) -> dict[Hash
     return {name: name in categories or table[name].dtype == "category" for name in names}
 
 
-def _read_rows(table: pd.DataFrame, kinds: dict, locations: Locations | None) -> _Rows:
+def _read_rows(table: pd.DataFrame, kinds: dict, points: Points | None) -> _Rows:
     covariates = {name: _cells(table[name], categorical) for name, categorical in kinds.items()}
-    if locations is None:
+    if points is None:
         return _Rows(covariates, np.full((len(table), 2), np.nan))
-    return _Rows(covariates, np.column_stack([locations.x, locations.y]))
+    return _Rows(covariates, np.column_stack([points.x, points.y]))
 
 
 def _cells(column: pd.Series, categorical: bool) -> np.ndarray:
@@ -221,7 +221,7 @@ def _merge(records: _Rows, names: pd.Categorical) -> tuple[_Rows, sparse.csr_arr
 
 def read_background(source: Any, records: Records, x: Hashable | None, y: Hashable | None) -> _Rows:
     """A background table, with the covariates of ``records`` and in their CRS."""
-    kinds, crs = records.kinds, records.locations and records.locations.crs
+    kinds, crs = records.kinds, records.points and records.points.crs
     if isinstance(source, str) and source in ("auto", "random", "target-group"):
         raise ValueError(
             f"Expected a table of background points with their covariates, found {source!r}. "
@@ -231,8 +231,8 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
     with naming(source if not isinstance(source, pd.DataFrame) else "background"):
         table = table.rename(columns={named_column(table.columns, name): name for name in kinds})
         named = x in table.columns and y in table.columns
-        locations = locate(table, *((x, y) if named else (None, None)), None)
-        rows = _read_rows(table, kinds, locations)
+        points = find_points(table, *((x, y) if named else (None, None)), None)
+        rows = _read_rows(table, kinds, points)
         if rows.incomplete().all():
             raise ValueError("Expected background rows with all covariates, found none.")
         ours = records.rows.covariates
@@ -241,9 +241,9 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
                 f"Expected {list_names(unlike)} written as in the records, found codes in one "
                 "table and text in the other."
             )
-    if crs and locations and locations.crs and locations.crs != crs:
-        moved = project(rows.xy[:, 0], rows.xy[:, 1], as_wkt(locations.crs), as_wkt(crs))
-        return _Rows(rows.covariates, np.column_stack(moved))
+    if crs and points and points.crs and points.crs != crs:
+        moved = points.to_crs(crs)
+        return _Rows(rows.covariates, np.column_stack([moved.x, moved.y]))
     return rows
 
 

@@ -12,8 +12,9 @@ import rasterio
 import xarray as xr
 
 from sdmkit.core.names import list_names, require_names
+from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters import alignment
-from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of
+from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
 from sdmkit.data.rasters.layers_xarray import DECODED, array_layers

@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator
 
 from sdmkit.analysis.maps.richness import richness as sum_species
 from sdmkit.analysis.samples import require_sites, some_rows
-from sdmkit.analysis.scoring.distances import Places
 from sdmkit.analysis.scoring.folds import as_splits
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import require_presence_scale
+from sdmkit.data.sites.positions import site_points
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot import style
 from sdmkit.view.plot.pixels import Layers, as_raster, change_codes, coarsen, record_positions
@@ -122,7 +122,7 @@ def mess(
 def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
     """Map the fold in which each site is tested. ``cv`` is as for `cross_validate`."""
     require_sites(sites, "a map of folds")
-    places = Places.of(sites).unwrapped()
+    places = site_points(sites).unwrapped()
     splits = as_splits(cv, sites)
     recorded = sites.counts.sum(axis=1) > 0
     (axes,) = style.panels(1, ax, (4.4, 3.4))
@@ -141,7 +141,7 @@ def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
         handles.append(axes.scatter(places.x[own], places.y[own], size, zorder=3, **look))
     options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "markerscale": 6 / size**0.5}
     style.legend(axes, handles, range(len(splits)), title="fold", **options)
-    in_degrees = places.crs is not None and places.crs.is_geographic
+    in_degrees = places.in_degrees
     _frame(axes, aspect(in_degrees, places.y.min(), places.y.max()))
     return axes
 

@@ -13,9 +13,12 @@ from sdmkit.core.checks import require_count
 from sdmkit.core.lift_raster import mask_nodata
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.scales import scale_named, scale_of
-from sdmkit.data.rasters.grids import Grid, as_wkt, grid_of, project
+from sdmkit.data.crs import parse_crs, project
+from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.layers_xarray import with_yx
-from sdmkit.data.rasters.points import Points
+from sdmkit.data.rasters.locating import with_crs_of
+from sdmkit.data.records.coordinates import read_points
+from sdmkit.data.records.points import Points
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot.style import CHANGE_CLASSES, RANGE_CLASSES
 
@@ -102,16 +105,16 @@ def record_positions(records: Any, names: pd.Index, grid: Grid) -> list[np.ndarr
         if records.coords is None:
             raise ValueError("Expected sites with coordinates to show as records, found none.")
         x, y = records.coords[["x", "y"]].to_numpy(float).T
-        points = Points(x, y, as_wkt(records.crs))
+        points = Points(x, y, parse_crs(records.crs))
         present = records.counts.tocsc()
         found = records.species.get_indexer(names)
         rows: list[Any] = [present[:, [i]].nonzero()[0] if i >= 0 else [] for i in found]
     else:
         require_names(["species"], getattr(records, "columns", ()), "columns of the records")
-        points = Points.of(records)
+        points = read_points(records)
         groups = records.groupby("species", observed=True).indices
         rows = [groups.get(name, []) for name in names]
     if isinstance(names, pd.RangeIndex):  # The layer is of no one species.
         rows = [np.flatnonzero(points.known)] * len(names)
-    places = (project(points.x[own], points.y[own], points.wkt, grid.wkt) for own in rows)
-    return [np.array(points.frame(grid).position(x, y)) for x, y in places]
+    places = (project(points.x[own], points.y[own], points.crs, grid.crs) for own in rows)
+    return [np.array(with_crs_of(points, grid).position(x, y)) for x, y in places]

@@ -1,8 +1,6 @@
 import csv
-import pickle
 import zipfile
 
-import geopandas
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdmkit import read_occurrences
-from sdmkit.data.records import deferred_points, delimited
+from sdmkit.data.records import delimited
 from sdmkit.data.records.cutting import cut_columns
-from sdmkit.data.records.locations import require_locations
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record is left")
 
@@ -162,54 +159,10 @@ def test_a_large_download_takes_the_quick_path_to_the_same_records(save, monkeyp
     expected = read_occurrences(save(text), keep="locality")
     for name, value in {"CUTTING_BYTES": 0, "BLOCK_BYTES": 500, "SAMPLE_BYTES": 500}.items():
         monkeypatch.setattr(delimited, name, value)
-    monkeypatch.setattr(deferred_points, "FEWEST", 1)
     records = read_occurrences(save(text), keep="locality")
-    assert records.geometry.array.pending
     assert records.attrs == expected.attrs
     assert_geodataframe_equal(records, expected)
     with pytest.raises(ValueError, match="found 'north' in data row 281"):
         read_occurrences(save(text + body.replace("45.5", "north")))
     with pytest.raises(ValueError, match="other bytes"):
         read_occurrences(save(text.encode().replace(b"Picea", b"\xffcea")), encoding="utf-8")
-
-
-@pytest.fixture
-def twins(monkeypatch):
-    """The same frame with deferred points and with plain ones."""
-    monkeypatch.setattr(deferred_points, "FEWEST", 1)
-    x, y = np.arange(1.0, 7), np.arange(11.0, 17)
-    return [
-        geopandas.GeoDataFrame({"n": [2, 0, 1] * 2}, geometry=make(x, y, crs="EPSG:4326"))
-        for make in (deferred_points.make_points, geopandas.points_from_xy)
-    ]
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda frame: frame[frame["n"] > 0],
-        lambda frame: frame.iloc[::-2],
-        lambda frame: frame.sort_values("n"),
-        lambda frame: frame.reindex([5, 9, 0]),
-        lambda frame: frame.to_crs(3035),
-        lambda frame: frame.set_crs(4258, allow_override=True),
-        lambda frame: frame.cx[2:4, :],
-        lambda frame: frame.dissolve("n"),
-        lambda frame: frame.sjoin(frame),
-        lambda frame: pd.concat([frame, frame]),
-        lambda frame: pickle.loads(pickle.dumps(frame)),
-    ],
-)
-def test_deferred_points_behave_as_plain_ones(twins, use):
-    assert_geodataframe_equal(*map(use, twins))
-
-
-def test_deferred_points_are_built_only_when_needed_and_follow_edits(twins):
-    deferred, plain = twins
-    some = deferred[deferred["n"] > 0].copy()
-    assert list(require_locations(some, None, None, None).x) == [1, 3, 4, 6]
-    assert some.geometry.array.pending
-    some.loc[0, "geometry"] = plain.geometry[1]
-    assert list(require_locations(some, None, None, None).x) == [2, 3, 4, 6]
-    assert deferred.geometry[0] == plain.geometry[0]
-    assert b"sdmkit" not in pickle.dumps(deferred)
