@@ -15,6 +15,7 @@ lazy from distributed import Client
 
 import sdmkit as sdm
 from sdmkit.core.scales import OUTPUT_SCALES, SUITABILITY_SCALES
+lazy from sdmkit.core.arrays import is_xarray
 lazy from sdmkit.core.files import require_replaceable
 lazy from sdmkit.demo import run_demo
 lazy from sdmkit.model import presence_curves, tensorfile
@@ -277,7 +278,7 @@ def _result(model: Any, cube: Any, given: dict[str, Any]) -> Any:
         # An assemblage is chosen among all species, so a species' map never depends on --species.
         binarizer = sdm.SSE() if given["binarize"] == "sse" else sdm.MaxExp(given["score"])
         presence = binarizer.transform(model.predict_proba(cube, **options))
-        presence = presence.sel(species=species) if species else presence
+        presence = presence.sel(species=species) if species and is_xarray(presence) else presence
     return presence if output == "presence" else sdm.richness(presence)
 
 

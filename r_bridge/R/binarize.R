@@ -48,26 +48,28 @@ binarize <- function(
 #' A threshold for each species
 #'
 #' The thresholds that `binarize(method = "species")` applies: the lowest value that is a presence.
-#' `dismo::threshold()` reports 0.0001 less, which draws the same line through the surveys.
+#' `dismo::threshold()` reports 0.0001 less, which divides the surveys in the same way.
 #'
 #' @inheritParams binarize
-#' @param rule `"max_sens_spec"` (dismo's `"spec_sens"`), `"equal_sens_spec"`, `"kappa"`,
-#'   `"min_presence"` (dismo's `"no_omission"`), `"tenth_percentile"`, or a score such as `"f1"`.
+#' @param rule `"max-tss"` (dismo's `"spec_sens"`), `"max-kappa"`, `"equal-sens-spec"`,
+#'   `"prevalence"` or `"min-presence"` (dismo's `"no_omission"`). `"percentile-10"` is the tenth
+#'   percentile of the presences, and takes other numbers too. `"max-"` before a score, as in
+#'   `"max-f1"`, maximises that score.
 #' @return A data frame with the columns `species` and `threshold`.
 #' @examplesIf sdmkit_check(quiet = TRUE)
 #' species_thresholds(cbind(oak = c(0.2, 0.3, 0.6, 0.9)), cbind(oak = c(0, 1, 1, 1)))
 #' @export
-species_thresholds <- function(x, observed, rule = "max_sens_spec") {
+species_thresholds <- function(x, observed, rule = "max-tss") {
   delegate(
     "species_thresholds",
     predicted = pack_values(x), observed = pack_surveys(observed, labels_of(x)), rule = rule
   )
 }
 
-#' Anchor probabilities of presence
+#' Calibrate probabilities of presence
 #'
-#' Presence records fix the shape of a species' map, but not its level. Surveys, or a known mean
-#' number of species at a site, do. The ranking of sites stays as it is.
+#' Presence records show where a species is more likely, but not how likely it is. Surveys, or a
+#' known mean number of species at a site, add that. The ranking of sites does not change.
 #'
 #' @param x A model from [deepmaxent()]; or any model's predictions, as for [binarize()].
 #' @param data Covariates: a raster, or a data frame with a row per survey. With `richness` alone,
@@ -76,7 +78,7 @@ species_thresholds <- function(x, observed, rule = "max_sens_spec") {
 #' @param type The scale of predictions that sdmkit did not make, as in [predict.deepmaxent()].
 #' @param ... Must be empty.
 #' @inheritParams binarize
-#' @return For a model, a new model whose `predict(type = "probability")` is anchored. For
+#' @return For a model, a new model whose `predict(type = "probability")` is calibrated. For
 #'   predictions, probabilities in the same form.
 #' @examplesIf sdmkit_check(quiet = TRUE)
 #' data <- data.frame(warmth = 1:100)
@@ -95,12 +97,12 @@ calibrate <- function(x, ...) {
 #' @export
 calibrate.deepmaxent <- function(x, data = NULL, observed = NULL, ..., richness = NULL) {
   refuse_dots(...)
-  anchored <- delegate(
+  calibrated <- delegate(
     "calibrate_model",
     model = pack(x), data = option(data), rename = covariate_names(x, data),
     observed = pack_surveys(observed, x$species), richness = richness
   )
-  x[c("file", "calibration")] <- anchored[c("file", "calibration")]
+  x[c("file", "calibration")] <- calibrated[c("file", "calibration")]
   x
 }
 

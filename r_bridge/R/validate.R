@@ -1,12 +1,15 @@
 #' Score predictions against surveys
 #'
-#' For any model and every species at once. Its name leaves `evaluate()` to dismo.
+#' For any model and every species at once. It has this name so that it does not hide
+#' `dismo::evaluate()`.
 #'
 #' @inheritParams binarize
-#' @param metrics Any of `"auc"`, `"pearson"`, `"tss"`, `"omission"`, `"boyce"`, `"prevalence"`,
-#'   `"brier"`, `"calibration"` and `"predicted_prevalence"`. By default all that suit `x`.
-#' @param threshold For TSS and omission: a number, or one for each species by name. By default
-#'   the one with the highest TSS on these surveys.
+#' @param metrics Any of `"auc"`, `"pearson"`, `"tss"`, `"omission"`, `"f1"`, `"boyce"`,
+#'   `"prevalence"`, `"brier"`, `"calibration"` and `"predicted_prevalence"`. By default all that
+#'   suit `x`.
+#' @param threshold For TSS, omission and F1: a number, a number for each species by name, or a
+#'   rule of [species_thresholds()]. The default is 0.5 for a presence map, and otherwise
+#'   `"max-tss"` on these surveys.
 #' @param by `"abundance"` averages over the rare, common and abundant thirds of the species.
 #' @return A data frame with a row per species. An undefined metric is `NA`, with its `reason`.
 #' @examplesIf sdmkit_check(quiet = TRUE)
@@ -37,8 +40,9 @@ evaluate_predictions <- function(
 #' @param cv A number of spatial folds, the result of `spatial_blocks()`, or fold labels: one for
 #'   each row of `(p, data)`, which has no coordinates, or for each site of [sample_sites()].
 #' @param metrics Any of `"auc"`, `"pearson"`, `"tss"`, `"omission"` and `"boyce"`; by default all.
-#' @param threshold For TSS and omission: `"max-tss"` on the training sites, or the share of
-#'   training presences to omit.
+#' @param threshold For TSS and omission. A rule of [species_thresholds()], such as `"max-tss"` or
+#'   `"percentile-10"`, chooses thresholds on the training sites. A number, or one for each species
+#'   by name, is a fixed cut-off on the cloglog scale.
 #' @param n_splits The number of folds.
 #' @param block_km,buffer_km The side of a block, and the gap kept between training and test sites.
 #' @param pattern `"balanced"` or `"checkerboard"`.
@@ -60,7 +64,7 @@ cross_validate <- function(
   delegate(
     "cross_validate",
     request = site_request(p, data, ..., random_state = random_state, progress = progress),
-    model = model, cv = pack_folds(cv), metrics = option(metrics), threshold = threshold
+    model = model, cv = pack_folds(cv), metrics = option(metrics), threshold = option(threshold)
   )
 }
 
@@ -74,7 +78,7 @@ compare_models <- function(
     "compare",
     request = site_request(p, data, ..., random_state = random_state, progress = progress),
     models = do.call(named_options, models), cv = pack_folds(cv), metrics = option(metrics),
-    threshold = threshold
+    threshold = option(threshold)
   )
 }
 

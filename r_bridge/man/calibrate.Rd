@@ -4,7 +4,7 @@
 \alias{calibrate}
 \alias{calibrate.deepmaxent}
 \alias{calibrate.default}
-\title{Anchor probabilities of presence}
+\title{Calibrate probabilities of presence}
 \usage{
 calibrate(x, ...)
 
@@ -44,12 +44,12 @@ coordinates, and may be in long form or the path of a file. For a table they mat
 \item{progress}{Whether long steps show a progress bar.}
 }
 \value{
-For a model, a new model whose \code{predict(type = "probability")} is anchored. For
+For a model, a new model whose \code{predict(type = "probability")} is calibrated. For
 predictions, probabilities in the same form.
 }
 \description{
-Presence records fix the shape of a species' map, but not its level. Surveys, or a known mean
-number of species at a site, do. The ranking of sites stays as it is.
+Presence records show where a species is more likely, but not how likely it is. Surveys, or a
+known mean number of species at a site, add that. The ranking of sites does not change.
 }
 \examples{
 \dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}

@@ -53,8 +53,9 @@ each row of \verb{(p, data)}, which has no coordinates, or for each site of \cod
 
 \item{metrics}{Any of \code{"auc"}, \code{"pearson"}, \code{"tss"}, \code{"omission"} and \code{"boyce"}; by default all.}
 
-\item{threshold}{For TSS and omission: \code{"max-tss"} on the training sites, or the share of
-training presences to omit.}
+\item{threshold}{For TSS and omission. A rule of \code{\link[=species_thresholds]{species_thresholds()}}, such as \code{"max-tss"} or
+\code{"percentile-10"}, chooses thresholds on the training sites. A number, or one for each species
+by name, is a fixed cut-off on the cloglog scale.}
 
 \item{random_state}{A seed. By default it is drawn from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 

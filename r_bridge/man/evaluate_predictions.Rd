@@ -19,11 +19,13 @@ vector for one species.}
 \item{observed}{Surveys: 1, 0 or \code{NA}, with a column per species. For a raster they need
 coordinates, and may be in long form or the path of a file. For a table they match its rows.}
 
-\item{metrics}{Any of \code{"auc"}, \code{"pearson"}, \code{"tss"}, \code{"omission"}, \code{"boyce"}, \code{"prevalence"},
-\code{"brier"}, \code{"calibration"} and \code{"predicted_prevalence"}. By default all that suit \code{x}.}
+\item{metrics}{Any of \code{"auc"}, \code{"pearson"}, \code{"tss"}, \code{"omission"}, \code{"f1"}, \code{"boyce"},
+\code{"prevalence"}, \code{"brier"}, \code{"calibration"} and \code{"predicted_prevalence"}. By default all that
+suit \code{x}.}
 
-\item{threshold}{For TSS and omission: a number, or one for each species by name. By default
-the one with the highest TSS on these surveys.}
+\item{threshold}{For TSS, omission and F1: a number, a number for each species by name, or a
+rule of \code{\link[=species_thresholds]{species_thresholds()}}. The default is 0.5 for a presence map, and otherwise
+\code{"max-tss"} on these surveys.}
 
 \item{by}{\code{"abundance"} averages over the rare, common and abundant thirds of the species.}
 }
@@ -31,7 +33,8 @@ the one with the highest TSS on these surveys.}
 A data frame with a row per species. An undefined metric is \code{NA}, with its \code{reason}.
 }
 \description{
-For any model and every species at once. Its name leaves \code{evaluate()} to dismo.
+For any model and every species at once. It has this name so that it does not hide
+\code{dismo::evaluate()}.
 }
 \examples{
 \dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}

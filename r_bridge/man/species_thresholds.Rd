@@ -4,7 +4,7 @@
 \alias{species_thresholds}
 \title{A threshold for each species}
 \usage{
-species_thresholds(x, observed, rule = "max_sens_spec")
+species_thresholds(x, observed, rule = "max-tss")
 }
 \arguments{
 \item{x}{Predictions: a raster, matrix or data frame with a layer or column per species, or a
@@ -13,15 +13,17 @@ vector for one species.}
 \item{observed}{Surveys: 1, 0 or \code{NA}, with a column per species. For a raster they need
 coordinates, and may be in long form or the path of a file. For a table they match its rows.}
 
-\item{rule}{\code{"max_sens_spec"} (dismo's \code{"spec_sens"}), \code{"equal_sens_spec"}, \code{"kappa"},
-\code{"min_presence"} (dismo's \code{"no_omission"}), \code{"tenth_percentile"}, or a score such as \code{"f1"}.}
+\item{rule}{\code{"max-tss"} (dismo's \code{"spec_sens"}), \code{"max-kappa"}, \code{"equal-sens-spec"},
+\code{"prevalence"} or \code{"min-presence"} (dismo's \code{"no_omission"}). \code{"percentile-10"} is the tenth
+percentile of the presences, and takes other numbers too. \code{"max-"} before a score, as in
+\code{"max-f1"}, maximises that score.}
 }
 \value{
 A data frame with the columns \code{species} and \code{threshold}.
 }
 \description{
 The thresholds that \code{binarize(method = "species")} applies: the lowest value that is a presence.
-\code{dismo::threshold()} reports 0.0001 less, which draws the same line through the surveys.
+\code{dismo::threshold()} reports 0.0001 less, which divides the surveys in the same way.
 }
 \examples{
 \dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}

@@ -1,20 +1,25 @@
 """Scores of a presence prediction, as functions of (tp, fp, fn, tn)."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+#: A function of (tp, fp, fn, tn), written for arrays or for single numbers.
+type ScoreFunction = Callable[..., ArrayLike]
 #: ``"f1"``, ``"f2"``, any other ``"f<beta>"``, ``"jaccard"``, ``"tss"``, or a function.
-type ScoreLike = str | Callable[..., Any]
+type ScoreLike = str | ScoreFunction
+
+#: Scores that differ by less than this are equally good.
+TIE = 1e-12
 
 
 @dataclass(frozen=True)
 class Score:
-    """A score that can be called on arrays of counts.
+    """A score that can be called on arrays of tp, fp, fn and tn.
 
     ``family`` is ``"f"``, ``"jaccard"``, ``"tss"`` or ``"custom"``. ``miss_weight`` is F-beta's β².
     """
@@ -23,15 +28,15 @@ class Score:
     family: str
     empty_score: float
     miss_weight: float = 1.0
-    function: Any = None
+    function: ScoreFunction | None = None
 
-    def __call__(self, tp: Any, fp: Any, fn: Any, tn: Any) -> np.ndarray:
-        counts = np.broadcast_arrays(*(np.asarray(n, np.float64) for n in (tp, fp, fn, tn)))
+    def __call__(self, *confusion: ArrayLike) -> np.ndarray:
+        counts = np.broadcast_arrays(*(np.asarray(count, np.float64) for count in confusion))
         tp, fp, fn, tn = counts
         if self.family == "tss":
             return tp / np.maximum(tp + fn, 1) + tn / np.maximum(tn + fp, 1) - 1
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.family == "custom":
+            if self.function is not None:
                 values = _call_custom(self.function, counts)
             else:
                 hits = (1 + self.miss_weight) * tp if self.family == "f" else tp
@@ -54,14 +59,20 @@ def resolve_score(score: ScoreLike, empty_score: float = 1.0) -> Score:
     if callable(score):
         return Score(getattr(score, "__name__", "score"), "custom", empty_score, function=score)
     name = str(score).lower()
+    if not is_score_name(name):
+        raise ValueError(
+            "Expected the score 'f1', 'f2', another F-beta such as 'f0.5', 'jaccard', 'tss', or a "
+            f"function of (tp, fp, fn, tn), found {score!r}."
+        )
     if name in ("jaccard", "tss"):
         return Score(name, name, empty_score)
-    if re.fullmatch(r"f\d*\.?\d+", name) and (beta := float(name[1:])) > 0:
-        return Score(name, "f", empty_score, beta**2)
-    raise ValueError(
-        "Expected the score 'f1', 'f2', another F-beta such as 'f0.5', 'jaccard', 'tss', or a "
-        f"function of (tp, fp, fn, tn), found {score!r}."
-    )
+    beta = float(name[1:])
+    return Score(name, "f", empty_score, beta**2)
+
+
+def is_score_name(name: str) -> bool:
+    is_f_beta = re.fullmatch(r"f\d*\.?\d+", name) is not None and float(name[1:]) > 0
+    return is_f_beta or name in ("jaccard", "tss")
 
 
 def require_average(average: str) -> None:
@@ -72,8 +83,8 @@ def require_average(average: str) -> None:
         )
 
 
-def _call_custom(function: Callable[..., Any], counts: Any) -> np.ndarray:
-    def on_numbers(*numbers: float) -> float:
+def _call_custom(function: ScoreFunction, counts: Sequence[np.ndarray]) -> np.ndarray:
+    def on_numbers(*numbers: float) -> ArrayLike:
         try:
             return function(*numbers)
         except ZeroDivisionError:

@@ -1,11 +1,11 @@
 """The baselines: one threshold, a threshold per species, or the same number at every site."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from sdmkit.binarize import cutoffs
 from sdmkit.binarize.base import (
@@ -14,18 +14,27 @@ from sdmkit.binarize.base import (
     count_species,
     count_threads,
     map_presence,
+    species_index,
 )
+from sdmkit.binarize.given_thresholds import label_thresholds, resolve_thresholds
 from sdmkit.binarize.ranking import Ranking, at_or_above
+from sdmkit.binarize.rules import RULES, RuleLike, SortedPredictions, resolve_rule
 from sdmkit.binarize.scores import ScoreLike, require_average, resolve_score
 from sdmkit.core.arrays import species_of
 from sdmkit.core.checks import require_unit_range
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.scales import OUTPUT_SCALES, SCALES, scale_of
-from sdmkit.data.pairing import Pair
+from sdmkit.core.scales import scale_of
+from sdmkit.core.types import Predictions
+from sdmkit.data.pairing import Observations, Pair, PerSpecies
 
 
 class FixedThreshold(Binarizer):
     """Present wherever the prediction is at or above ``threshold``. It needs no ``fit``.
+
+    Parameters
+    ----------
+    threshold
+        One number, or one for each species by name, such as those of `MaxExp.thresholds`.
 
     Examples
     --------
@@ -33,26 +42,21 @@ class FixedThreshold(Binarizer):
     array([[ 1.,  0., nan]], dtype=float32)
     """
 
-    def __init__(self, threshold: float = 0.5) -> None:
+    def __init__(self, threshold: PerSpecies = 0.5) -> None:
         self.threshold = threshold
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, as an array, data frame or raster like ``predicted``."""
-        threshold = self.threshold
-        if not isinstance(threshold, Real) or np.isnan(threshold):
-            raise ValueError(f"Expected the threshold to be a number, found {threshold!r}.")
         scale = scale_of(predicted)
-        if scale in OUTPUT_SCALES and SCALES[scale].lowest == 0 and not 0 <= threshold <= 1:
-            raise ValueError(
-                f"Expected a threshold between 0 and 1 on the {scale!r} scale, found {threshold!r}."
-            )
-        # A fraction held against percentages would call nearly everything present.
-        bounded = 0 < threshold < 1 and scale in (None, "probability")
+        thresholds = resolve_thresholds(self.threshold, species_index(predicted), scale)
+        # If a fraction were compared with percentages, nearly everything would be present.
+        is_one_fraction = isinstance(self.threshold, Real) and 0 < float(self.threshold) < 1
+        expect_fractions = is_one_fraction and scale in (None, "probability")
 
         def block(values: np.ndarray) -> np.ndarray:
-            if bounded:
+            if expect_fractions:
                 require_unit_range(values)
-            return at_or_above(values, threshold)
+            return at_or_above(values, thresholds)
 
         return map_presence(block, predicted)
 
@@ -92,7 +96,7 @@ class TopK(SurveyBinarizer):
     def learns(self) -> bool:
         return self.k is None
 
-    def fit(self, predicted: Any, observed: Any = None) -> Self:
+    def fit(self, predicted: Predictions, observed: Observations | None = None) -> Self:
         """Choose k from surveys, unless it was given."""
         if self.k is None:
             return super().fit(predicted, observed)
@@ -100,23 +104,25 @@ class TopK(SurveyBinarizer):
         self._note_species(predicted)
         return self
 
-    def _learn(self, pair: Pair) -> None:
-        sites = pair.scorable().any(axis=1) & ~np.isnan(pair.predicted).any(axis=1)
+    def _learn(self, pair: Pair, scale: str | None) -> None:
+        sites = pair.complete_sites()
         if not sites.any():
             raise ValueError("TopK needs a surveyed site with no missing prediction, found none.")
         score = resolve_score(self.score, self.empty_score)
         self.k_ = cutoffs.best_size(pair.predicted[sites], pair.observed[sites], score)
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, like ``predicted``. A site with a NaN is missing for all species."""
         if self.learns:
             self._locate_species(predicted)
-            if (species := species_of(predicted)) is not None and self._named:
+            species = species_of(predicted)
+            if species is not None and self._named:
                 require_names(self.species_, species, "species that k was chosen among")
-        k, n = self.k_ if self.k is None else self.k, count_species(predicted)
-        if not isinstance(k, Integral) or not 0 <= k <= n:
+        k = self.k_ if self.learns else self.k
+        n_species = count_species(predicted)
+        if not isinstance(k, Integral) or not 0 <= int(k) <= n_species:
             raise ValueError(
-                f"Expected k to be a whole number up to the {n} species, found {k!r}. "
+                f"Expected k to be a whole number up to the {n_species} species, found {k!r}. "
                 "To choose it from surveys, use TopK(score=...).fit."
             )
         ranking = Ranking(
@@ -161,33 +167,40 @@ class GlobalThreshold(_TunedThreshold):
         The lowest prediction that counts as present.
     """
 
-    def _learn(self, pair: Pair) -> None:
+    def _learn(self, pair: Pair, scale: str | None) -> None:
         self.threshold_ = self._tune(pair.predicted, pair)
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, as an array, data frame or raster like ``predicted``."""
         self._locate_species(predicted)
         return _apply(self.threshold_, predicted)
 
 
 class _PerSpecies(SurveyBinarizer):
-    def _learn_each(self, pair: Pair, rule: cutoffs.SpeciesRule) -> None:
+    def _learn_each(
+        self, pair: Pair, scale: str | None, choose: Callable[[SortedPredictions], float]
+    ) -> None:
         found = np.full(len(pair.species), np.nan)
-        for column, sites in enumerate(pair.scorable().T):
-            values, observed = pair.predicted[sites, column], pair.observed[sites, column]
-            if sites.any():
-                found[column] = rule(values, observed) if observed.any() else np.inf
-        unseen = ~np.isnan(found) & ~((pair.observed == 1) & pair.scorable()).any(axis=0)
-        for which, fate in (
-            (np.isnan(found), "were not surveyed, so they stay missing"),
+        unsurveyed, unseen = [], []
+        for column, name in enumerate(pair.species):
+            species = SortedPredictions(pair.predicted[:, column], pair.observed[:, column])
+            if species.n_present:
+                found[column] = choose(species)
+            elif species.n_absent:
+                found[column] = np.inf
+                unseen.append(name)
+            else:
+                unsurveyed.append(name)
+        for names, problem in (
+            (unsurveyed, "were not surveyed, so they stay missing"),
             (unseen, "have no presence in the surveys, so they are never predicted"),
         ):
-            if which.any():
-                message = f"These species {fate}: {list_names(pair.species[which])}."
+            if names:
+                message = f"These species {problem}: {list_names(names)}."
                 warnings.warn(message, UnlearnedSpeciesWarning, stacklevel=4)
-        self.thresholds_ = pd.Series(found, pair.species, name="threshold")
+        self.thresholds_ = label_thresholds(found, pair.species, scale)
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, like ``predicted``, which may hold any of the fitted species in any order."""
         columns = self._locate_species(predicted)
         return _apply(self.thresholds_.to_numpy()[columns], predicted)
@@ -203,14 +216,16 @@ class SpeciesThreshold(_PerSpecies):
     Parameters
     ----------
     rule
-        ``"max_sens_spec"``, ``"equal_sens_spec"``, ``"kappa"``, ``"min_presence"``,
-        ``"tenth_percentile"``, or any score that `MaxExp` takes, for the species' best own score.
-        dismo's ``"spec_sens"`` and ``"no_omission"`` work too.
+        ``"max-tss"`` (maximum sensitivity plus specificity), ``"max-kappa"``,
+        ``"equal-sens-spec"``, ``"prevalence"`` or ``"min-presence"``. ``"percentile-10"`` is the
+        tenth percentile of the presences, and takes other numbers too. ``"max-"`` before a score
+        of `MaxExp`, as in ``"max-f1"``, or a function of (tp, fp, fn, tn), maximises that score.
 
     Attributes
     ----------
     thresholds_
-        A Series by species: infinite for one never seen, NaN for one never surveyed.
+        A Series by species. It is infinite for a species without a presence, and NaN for one that
+        was not surveyed.
 
     Examples
     --------
@@ -218,24 +233,27 @@ class SpeciesThreshold(_PerSpecies):
     [0.2]
     """
 
-    def __init__(self, rule: ScoreLike = "max_sens_spec") -> None:
+    def __init__(self, rule: RuleLike = "max-tss") -> None:
         self.rule = rule
 
-    def _learn(self, pair: Pair) -> None:
-        self._learn_each(pair, cutoffs.species_rule(self.rule))
+    def _learn(self, pair: Pair, scale: str | None) -> None:
+        self._learn_each(pair, scale, resolve_rule(self.rule).choose)
 
 
 class PrevalenceThreshold(_PerSpecies):
     """For each species, the threshold that predicts as many surveys present as were observed.
 
+    It is ``SpeciesThreshold("prevalence")``, under the name of a baseline in the MaxExp paper.
+
     Attributes
     ----------
     thresholds_
-        A Series by species: infinite for one never seen, NaN for one never surveyed.
+        A Series by species. It is infinite for a species without a presence, and NaN for one that
+        was not surveyed.
     """
 
-    def _learn(self, pair: Pair) -> None:
-        self._learn_each(pair, cutoffs.RULES["prevalence"])
+    def _learn(self, pair: Pair, scale: str | None) -> None:
+        self._learn_each(pair, scale, RULES["prevalence"].choose)
 
 
 class ConformalThreshold(_TunedThreshold, _PerSpecies):
@@ -251,30 +269,30 @@ class ConformalThreshold(_TunedThreshold, _PerSpecies):
     level_
         The quantile: each species omits less than this share of its surveyed presences.
     thresholds_
-        A Series by species: infinite for one never seen, NaN for one never surveyed.
+        A Series by species. It is infinite for a species without a presence, and NaN for one that
+        was not surveyed.
     """
 
-    def _learn(self, pair: Pair) -> None:
+    def _learn(self, pair: Pair, scale: str | None) -> None:
         # On the scale of its rank among the species' presences, the level is a shared cutoff.
         ranks = np.full(pair.predicted.shape, np.nan)
         for column, sites in enumerate(pair.scorable().T):
             values, observed = pair.predicted[sites, column], pair.observed[sites, column]
-            ranks[sites, column] = _rank_among_presences(values, observed)
+            ranks[sites, column] = _rank_among(np.sort(values[observed == 1]), values)
         self.level_ = self._tune(ranks, pair)
 
-        def quantile(values: np.ndarray, observed: np.ndarray) -> float:
-            reached = _rank_among_presences(values, observed) >= self.level_
-            return values[reached].min(initial=np.inf)
+        def quantile(species: SortedPredictions) -> float:
+            reached = _rank_among(species.present, species.present) >= self.level_
+            return species.present[reached].min(initial=np.inf)
 
-        self._learn_each(pair, quantile)
+        self._learn_each(pair, scale, quantile)
 
 
-def _rank_among_presences(values: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """The share of presences at or under each value; NaN under them all, where no quantile lies."""
-    presences = np.sort(values[observed == 1])
+def _rank_among(presences: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The share of the sorted ``presences`` at or under each value, or NaN if there are none."""
     under = np.searchsorted(presences, values, side="right")
     return np.where(under > 0, under / max(len(presences), 1), np.nan)
 
 
-def _apply(thresholds: Any, predicted: Any) -> Any:
+def _apply(thresholds: float | np.ndarray, predicted: Predictions) -> Predictions:
     return map_presence(lambda values: at_or_above(values, thresholds), predicted)

@@ -2,13 +2,13 @@
 
 import sys
 import warnings
-from typing import Any
+from typing import Any, TypeIs
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Columns, Layout
+from sdmkit.core.types import Columns, Layout, Raster
 
 
 def select_columns(data: Any, layout: Layout) -> Columns:
@@ -56,7 +56,7 @@ def species_of(predicted: Any) -> pd.Index | None:
     return None
 
 
-def is_xarray(data: Any) -> bool:
+def is_xarray(data: object) -> TypeIs[Raster]:
     # Whoever holds an xarray object has imported xarray; the others shouldn't pay for it.
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(data, xarray.Dataset | xarray.DataArray)

@@ -1,7 +1,8 @@
 """Line up predictions with surveys: species by name, sites by label."""
 
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,16 @@ lazy import xarray as xr
 from sdmkit.core.arrays import as_matrix, is_xarray
 from sdmkit.core.checks import is_binary, require_binary
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import Predictions, Table
 lazy from sdmkit.core.lift_raster import as_species_array
 lazy from sdmkit.data.rasters.extraction import extract
+
+#: 1, 0 or NaN (not surveyed), with a column or a layer for each species.
+type Observations = Predictions | sparse.sparray
+#: One number for all species, a number for each by name, or numbers in the order of the species.
+type PerSpecies = (
+    float | Mapping[Hashable, float] | Sequence[float] | pd.Series | np.ndarray | xr.DataArray
+)
 
 
 class Pair(NamedTuple):
@@ -27,8 +36,12 @@ class Pair(NamedTuple):
         """Where there is both a prediction and an observation."""
         return ~(np.isnan(self.predicted) | np.isnan(self.observed))
 
+    def complete_sites(self) -> np.ndarray:
+        """The sites that have a prediction for every species, and an observation of some."""
+        return self.scorable().any(axis=1) & ~np.isnan(self.predicted).any(axis=1)
 
-def pair_species(predicted: Any, observed: Any) -> Pair:
+
+def pair_species(predicted: Predictions, observed: Observations | None) -> Pair:
     """Match ``observed`` to the sites and species of ``predicted``.
 
     ``predicted`` is an array, a data frame or a raster; a raster is read at the points of
@@ -37,7 +50,8 @@ def pair_species(predicted: Any, observed: Any) -> Pair:
     """
     predicted, observed = _as_tables(predicted, observed)
     if isinstance(predicted, pd.DataFrame) and isinstance(observed, pd.DataFrame):
-        observed = _match_sites(predicted.index, _match_species(predicted.columns, observed))
+        observed = _match_species(predicted.columns, observed)
+        observed = _match_sites(predicted.index, observed)
     values, seen = as_matrix(predicted), as_matrix(observed)
     if values.shape != seen.shape:
         raise ValueError(
@@ -45,8 +59,8 @@ def pair_species(predicted: Any, observed: Any) -> Pair:
             f"{values.shape}, found {seen.shape}."
         )
     require_binary(seen, "observations", "Turn counts into presences with .clip(upper=1).")
-    named = next((t for t in (predicted, observed) if isinstance(t, pd.DataFrame)), None)
-    sites, species = map(pd.RangeIndex, values.shape) if named is None else named.axes
+    frames = [table for table in (predicted, observed) if isinstance(table, pd.DataFrame)]
+    sites, species = frames[0].axes if frames else map(pd.RangeIndex, values.shape)
     pair = Pair(values, seen, species, sites)
     if not pair.scorable().any():
         raise ValueError(
@@ -56,7 +70,24 @@ def pair_species(predicted: Any, observed: Any) -> Pair:
     return pair
 
 
-def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
+def per_species(given: PerSpecies, species: pd.Index, what: str) -> np.ndarray:
+    """One number for each of ``species``. An error calls the numbers ``what``."""
+    if is_xarray(given) and "species" in given.indexes:
+        given = given.to_series()
+    if isinstance(given, pd.Series | Mapping):
+        named = given if isinstance(given, pd.Series) else pd.Series(dict(given))
+        require_names(species, named.index, f"species in {what}")
+        given = named.loc[species].to_numpy()
+    try:
+        return np.broadcast_to(np.asarray(given, np.float64), len(species))
+    except TypeError, ValueError:
+        raise ValueError(
+            f"Expected {what} as one number, or one for each of the {len(species)} species, "
+            f"found {type(given).__name__} of shape {np.asarray(given).shape}."
+        ) from None
+
+
+def _as_tables(predicted: Predictions, observed: Observations | None) -> tuple[Table, Table]:
     if observed is None:
         raise ValueError("Expected observed presences and absences, sites by species, found None.")
     predicted, observed = _with_species(predicted), _with_species(observed)
@@ -68,22 +99,23 @@ def _as_tables(predicted: Any, observed: Any) -> tuple[Any, Any]:
     return _as_table(predicted), _as_table(observed)
 
 
-def _with_species(data: Any) -> Any:
+def _with_species(data: Observations) -> Observations:
     if not is_xarray(data):
         return data
     data = as_species_array(data)
     return data if "species" in data.dims else data.expand_dims("species")
 
 
-def _as_table(data: Any) -> Any:
+def _as_table(data: Observations) -> Table:
     if is_xarray(data):
-        values = data.transpose(..., "species").to_numpy().reshape(-1, data.sizes["species"])
-        species = data.indexes.get("species")
+        array = as_species_array(data)
+        values = array.transpose(..., "species").to_numpy().reshape(-1, array.sizes["species"])
+        species = array.indexes.get("species")
         return values if species is None else pd.DataFrame(values, columns=species, copy=False)
     if isinstance(data, pd.DataFrame):
         shapes = [name for name, dtype in data.dtypes.items() if dtype.name == "geometry"]
         return pd.DataFrame(data.drop(columns=shapes))
-    return data.toarray() if sparse.issparse(data) else data
+    return data.toarray() if isinstance(data, sparse.sparray | sparse.spmatrix) else data
 
 
 def _match_species(species: pd.Index, observed: pd.DataFrame) -> pd.DataFrame:
@@ -91,7 +123,8 @@ def _match_species(species: pd.Index, observed: pd.DataFrame) -> pd.DataFrame:
     shared = species[species.isin(observed.columns)]
     require_names(species if shared.empty else shared, observed.columns, "species in the surveys")
     others = observed.loc[:, ~observed.columns.isin(species)].select_dtypes(["number", "bool"])
-    if len(unmatched := others.columns[is_binary(as_matrix(others)).all(axis=0)]):
+    unmatched = others.columns[is_binary(as_matrix(others)).all(axis=0)]
+    if len(unmatched):
         warnings.warn(
             f"Surveyed species without a prediction are left out: {list_names(unmatched)}.",
             stacklevel=4,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray, species_of
@@ -125,7 +126,10 @@ def binarize(predicted: Any, method: str, observed: Any, at_surveys: Any, option
 def species_thresholds(predicted: Any, observed: Any, rule: str) -> pd.DataFrame:
     predicted = _predictions(predicted)
     fitted = sdm.SpeciesThreshold(rule).fit(predicted, _surveys(observed, predicted))
-    return _from_one(fitted.thresholds_.rename_axis("species").reset_index())
+    thresholds = fitted.thresholds_
+    return _from_one(
+        pd.DataFrame({"species": thresholds.index, "threshold": thresholds.to_numpy()})
+    )
 
 
 def evaluate(predicted: Any, observed: Any, **options: Any) -> pd.DataFrame:
@@ -245,9 +249,7 @@ def _species(model: Any, chosen: Any) -> list | None:
 
 def _predictions(predicted: Any) -> Any:
     predicted = unpack(predicted)
-    if not is_xarray(predicted):
-        return predicted
-    return as_result(predicted)
+    return as_result(predicted) if isinstance(predicted, xr.Dataset) else predicted
 
 
 def _surveys(observed: Any, predicted: Any) -> Any:

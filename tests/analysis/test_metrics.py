@@ -43,6 +43,7 @@ def test_metrics_agree_with_scikit_learn_and_scipy(seed, levels, dtype):
         assert row.brier == pytest.approx(reference.brier_score_loss(y, p))
         assert row.tss == pytest.approx((hits - false_alarms).max())
         assert row.omission == pytest.approx(1 - reference.recall_score(y, p >= row.threshold))
+        assert row.f1 == pytest.approx(reference.f1_score(y, p >= row.threshold))
         assert (row.prevalence, row.predicted_prevalence) == pytest.approx((y.mean(), p.mean()))
 
 
@@ -68,6 +69,12 @@ def test_a_given_threshold_counts_its_own_value_as_present():
     observed = pd.DataFrame({"a": [1, 1, 0, 0], "b": [1, 1, 0, 0]})
     scores = sdm.evaluate(predicted, observed, ["tss", "omission"], threshold={"b": 0.2, "a": 0.7})
     assert scores[["tss", "omission"]].to_numpy().tolist() == [[0, 0.5], [0.5, 0]]
+
+
+def test_a_rule_chooses_the_threshold_on_the_surveys():
+    predicted, observed = np.arange(1, 41) / 40, np.arange(1, 41) % 2 == 0
+    row = sdm.evaluate(predicted, observed, "omission", threshold="percentile-10").iloc[0]
+    assert (row.threshold, row.omission) == (6 / 40, 0.1)
 
 
 def test_a_presence_map_is_scored_as_it_stands():
@@ -121,6 +128,9 @@ def test_abundance_classes_are_thirds_by_records():
     assert classes["most"].tolist() == [2, 40, 600]
     expected = [auc[pair].mean() for pair in ([1, 3], [2, 4], [0, 5])]
     assert classes["auc"].tolist() == pytest.approx(expected)
+    points = pd.DataFrame({"species": np.repeat(range(6), records)})
+    from_points = sdm.evaluate(predicted, observed, "auc", by="abundance", records=points)
+    pd.testing.assert_frame_equal(from_points, classes)
 
 
 @pytest.mark.parametrize(

@@ -142,9 +142,9 @@ def test_range_change_refuses_what_does_not_match():
 def test_thresholds_chosen_anew_are_refused_and_the_remedy_shows_the_decline(study, fitted):
     present = fitted.predict_proba(study.cube).compute()
     future, macro = present.copy(data=present.values / 1000), sdm.MaxExp("f1", average="macro")
-    with pytest.raises(ValueError, match="SpeciesThreshold"):
+    with pytest.raises(ValueError, match="FixedThreshold"):
         sdm.range_change(macro.transform(present), macro.transform(future))
-    fixed = sdm.SpeciesThreshold("f1").fit(present, macro.transform(present))
+    fixed = sdm.FixedThreshold(macro.thresholds(present))
     np.testing.assert_array_equal(fixed.transform(present), macro.transform(present))
     change = sdm.range_change(fixed.transform(present), fixed.transform(future))
     np.testing.assert_allclose(sdm.change_areas(change)["percent"], -100)

@@ -22,7 +22,7 @@ def sites(study_sites):
 
 def test_a_fold_scores_as_a_fit_on_its_training_sites_alone(sites):
     cv, model = sdm.SpatialBlockCV(3), quick()
-    scores = sdm.cross_validate(model, sites, cv, threshold=0.1)
+    scores = sdm.cross_validate(model, sites, cv, threshold="percentile-10")
     assert not hasattr(model, "species_")
     assert len(scores) == 3 * len(sites.species)
     train, test = map(sites.take, list(cv.split(sites))[1])
@@ -48,10 +48,39 @@ def test_nothing_fitted_depends_on_the_test_sites(sites):
 
 def test_sampled_training_sites_give_about_the_same_threshold(sites, monkeypatch):
     split = [next(sdm.SpatialBlockCV(3).split(sites))]
-    exact = sdm.cross_validate(quick(), sites, split, threshold=0.1)
+    exact = sdm.cross_validate(quick(), sites, split, threshold="percentile-10")
     monkeypatch.setattr(validation, "THRESHOLD_SITES", 100)
-    sampled = sdm.cross_validate(quick(), sites, split, threshold=0.1)
+    sampled = sdm.cross_validate(quick(), sites, split, threshold="percentile-10")
     assert sampled["threshold"].tolist() == pytest.approx(exact["threshold"].tolist(), rel=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["max-tss", "max-kappa", "max-f1", "prevalence", "min-presence"])
+def test_a_rule_chooses_on_the_training_sites(sites, rule, monkeypatch):
+    if rule in (
+        "max-kappa",
+        "max-f1",
+        "prevalence",
+    ):  # A sample of the background would bias these.
+        monkeypatch.setattr(validation, "THRESHOLD_SITES", 100)
+    split = next(sdm.SpatialBlockCV(3).split(sites))
+    scores = sdm.cross_validate(quick(), sites, [split], "omission", threshold=rule)
+    train = sites.take(split[0])
+    predicted = quick().fit(train).predict(train)
+    expected = sdm.SpeciesThreshold(rule).fit(predicted, train.counts > 0).thresholds_
+    assert scores["threshold"].tolist() == pytest.approx(expected.tolist(), rel=1e-4)
+
+
+def test_a_number_is_a_cut_off(sites):
+    split = next(sdm.SpatialBlockCV(3).split(sites))
+    train, test = map(sites.take, split)
+    predicted, present = quick().fit(train).predict(test), test.counts.toarray() > 0
+    by_name = pd.Series(np.linspace(0.3, 0.8, 6), sites.species)
+    for threshold in (0.6, by_name[::-1]):
+        scores = sdm.cross_validate(quick(), sites, [split], "omission", threshold=threshold)
+        omitted = predicted.lt(threshold)[sites.species] & present
+        assert scores["omission"].tolist() == pytest.approx(list(omitted.sum() / present.sum(0)))
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        sdm.cross_validate(quick(), sites, [split], threshold=10)
 
 
 def test_a_species_confined_to_the_test_fold_is_not_scored(sites):

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy.special import expit
 
-from sdmkit.binarize import MaxExp
+from sdmkit.binarize import FixedThreshold, MaxExp
 from sdmkit.binarize.maxexp import by_species
 
 SCORES = ["f1", "f2", "jaccard", "tss"]
@@ -71,6 +71,28 @@ def test_histograms_reach_the_score_of_sorting(maps, monkeypatch, score, empty):
     xr.testing.assert_equal(presence.isnull(), chunked.isnull())
     np.testing.assert_array_equal(presence.sum(["y", "x"], min_count=1), found.k)
     np.testing.assert_allclose(found.k[2:7], wanted.k[2:7], atol=1)
+
+
+@pytest.mark.parametrize("most_gathered", [0, 2**25])
+def test_its_thresholds_give_the_same_ranges(maps, monkeypatch, most_gathered):
+    monkeypatch.setattr(by_species, "_MOST_GATHERED", most_gathered)
+    binarizer, present = MaxExp(average="macro"), maps.isel(time=0).chunk(y=45)
+    thresholds = binarizer.thresholds(present)
+    assert thresholds[["s0", "s10", "s11"]].tolist() == [np.inf, 1, np.inf]
+    assert np.isnan(thresholds["s14"])
+    xr.testing.assert_equal(
+        FixedThreshold(thresholds).transform(present), binarizer.transform(present)
+    )
+    if most_gathered:
+        table = present.stack(site=["y", "x"]).T.to_pandas()
+        np.testing.assert_array_equal(binarizer.thresholds(table), thresholds)
+
+
+def test_thresholds_belong_to_one_map_of_the_macro_form(maps):
+    with pytest.raises(ValueError, match="dimension 'time'"):
+        MaxExp(average="macro").thresholds(maps)
+    with pytest.raises(ValueError, match="average='macro'"):
+        MaxExp().thresholds(maps.isel(time=0))
 
 
 def test_values_out_of_range_stop_the_scan(maps, monkeypatch):

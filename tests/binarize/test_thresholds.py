@@ -82,11 +82,13 @@ def test_top_k_takes_the_best_k(gappy, score):
     ("binarizer", "objective"),
     [
         (sdm.SpeciesThreshold(), lambda y, s: s[y].mean() + (~s[~y]).mean()),
-        (sdm.SpeciesThreshold("equal_sens_spec"), lambda y, s: -abs(s[y].mean() - (~s[~y]).mean())),
-        (sdm.SpeciesThreshold("kappa"), cohen_kappa_score),
-        (sdm.SpeciesThreshold("jaccard"), lambda y, s: (y & s).sum() / (y | s).sum()),
-        (sdm.SpeciesThreshold("min_presence"), lambda y, s: s[y].all() * (~s).sum()),
-        (sdm.SpeciesThreshold("tenth_percentile"), lambda y, s: (s[y].mean() >= 0.9) * (~s).sum()),
+        (sdm.SpeciesThreshold("equal-sens-spec"), lambda y, s: -abs(s[y].mean() - (~s[~y]).mean())),
+        (sdm.SpeciesThreshold("max-kappa"), cohen_kappa_score),
+        (sdm.SpeciesThreshold("max-jaccard"), lambda y, s: (y & s).sum() / (y | s).sum()),
+        (sdm.SpeciesThreshold("min-presence"), lambda y, s: s[y].all() * (~s).sum()),
+        (sdm.SpeciesThreshold("percentile-10"), lambda y, s: (s[y].mean() >= 0.9) * (~s).sum()),
+        (sdm.SpeciesThreshold("percentile-37.5"), lambda y, s: (s[y].mean() >= 0.625) * (~s).sum()),
+        (sdm.SpeciesThreshold("max-f2"), lambda y, s: fbeta_score(y, s, beta=2)),
         (sdm.PrevalenceThreshold(), lambda y, s: -abs(y.sum() - s.sum())),
     ],
 )
@@ -105,6 +107,31 @@ def test_species_that_surveys_cannot_teach_are_named():
         fitted = sdm.SpeciesThreshold().fit(p, pd.DataFrame({"unseen": [0, 0], "seen": [0, 1]}))
     assert [str(w.message).split(": ")[1] for w in caught] == ["'unsurveyed'.", "'unseen'."]
     np.testing.assert_array_equal(fitted.transform(p), [[0, 0, np.nan], [1, 0, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("max_sens_spec", "spec_sens", "no_omission", "tenth_percentile", "kappa", "tss", "f1"),
+        *("percentile-0", "percentile-100", "percentile-", "max-auc", 0.1),
+    ],
+)
+def test_an_unknown_rule_is_an_error_that_lists_the_rules(surveys, name):
+    with pytest.raises(ValueError, match=r"'max-tss'.*'min-presence'.*'percentile-10'.*'max-f1'"):
+        sdm.SpeciesThreshold(name).fit(*surveys)
+
+
+def test_fixed_thresholds_are_matched_by_name_and_keep_their_scale():
+    predicted = pd.DataFrame({"oak": [0.2, 0.6], "elm": [0.2, 0.6]})
+    presence = sdm.FixedThreshold({"elm": 0.1, "oak": 0.5}).transform(predicted)
+    assert presence.to_dict("list") == {"oak": [0, 1], "elm": [1, 1]}
+    with pytest.raises(ValueError, match="Missing species in threshold: 'oak'"):
+        sdm.FixedThreshold({"elm": 0.1}).transform(predicted)
+    predicted.attrs["scale"] = "cloglog"
+    learned = sdm.SpeciesThreshold().fit(predicted, presence).thresholds_
+    predicted.attrs["scale"] = "probability"
+    with pytest.raises(ValueError, match="chosen on the 'cloglog' scale"):
+        sdm.FixedThreshold(learned).transform(predicted)
 
 
 def test_a_float32_value_reaches_its_own_threshold():

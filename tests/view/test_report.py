@@ -113,6 +113,18 @@ def test_records_can_be_kept_out_of_the_file(study, sites, model, scores, tmp_pa
     assert "The folds" not in text
 
 
+def test_the_threshold_rule_is_used_and_stated(study, sites, model, tmp_path):
+    options = {"cube": study.cube, "surveys": study.surveys, "cv": 2, "max_species": 1}
+    path = sdm.report(model, sites, tmp_path / "r.html", threshold="min-presence", **options)
+    text = path.read_text(encoding="utf-8")
+    assert text.count("each threshold is the lowest value at a presence") == 2
+    header, overall = re.findall(r"<tr>(.*?)</tr>", text.split("<h3>Surveys")[1], re.S)[:2]
+    names, values = (re.findall(r">([^<]*)</t[hd]>", row) for row in (header, overall))
+    assert values[names.index("omission")] == "0.000"
+    with pytest.raises(ValueError, match="Expected a threshold rule"):
+        sdm.report(model, sites, tmp_path / "other.html", threshold=0.1)
+
+
 def test_sites_without_coordinates_get_a_report_that_says_so(sites, model, tmp_path):
     path = sdm.report(model, replace(sites, coords=None), tmp_path / "r.html")
     assert "Expected sites with coordinates" in path.read_text(encoding="utf-8")

@@ -93,8 +93,12 @@ test_that("terra and dismo take the model", {
   predicted <- predict(model, env, species = oak)
   expect_equal(evaluate_predictions(predicted, surveys)$auc, theirs@auc, tolerance = 1e-6)
 
-  for (rule in c("spec_sens", "kappa", "no_omission", "equal_sens_spec")) {
-    ours <- species_thresholds(predicted, surveys, rule)$threshold
+  our_names <- c(
+    spec_sens = "max-tss", kappa = "max-kappa", no_omission = "min-presence",
+    equal_sens_spec = "equal-sens-spec"
+  )
+  for (rule in names(our_names)) {
+    ours <- species_thresholds(predicted, surveys, our_names[[rule]])$threshold
     expect_equal(ours - 1e-4, dismo::threshold(theirs, rule), tolerance = 1e-5, label = rule)
   }
 })

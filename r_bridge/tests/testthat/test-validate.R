@@ -36,6 +36,21 @@ test_that("fold labels follow their rows, and are reported as given", {
   expect_error(cross_validate(records, env, cv = rep(1:2, 120)), "sample_sites")
 })
 
+test_that("a threshold is a rule by its name, or a cut-off", {
+  needs()
+  data <- cells[surveyed, c("warmth", "rain")]
+  score <- function(threshold) {
+    cross_validate(observed[, 1:2], data, steps = 5, cv = rep(1:2, 150), threshold = threshold)
+  }
+  expect_equal(score(0.1)$threshold, rep(0.1, 4), tolerance = 1e-6)
+  by_name <- setNames(c(0.7, 0.2), colnames(observed)[2:1])
+  scores <- score(by_name)
+  expect_equal(scores$threshold, unname(by_name[scores$species]), tolerance = 1e-6)
+  expect_error(score("max_sens_spec"), "max-tss")
+  lowest <- evaluate_predictions(1:4 / 10, c(0, 1, 0, 1), "f1", threshold = "min-presence")
+  expect_equal(c(lowest$threshold, lowest$f1), c(0.2, 0.8))
+})
+
 test_that("surveys match the species whose names read.csv has changed", {
   needs()
   map <- predict(model, env, type = "probability")

@@ -17,7 +17,7 @@ from sdmkit.analysis.samples import (
     species_blocks,
 )
 from sdmkit.analysis.scoring.cross_validate import progress_bar
-from sdmkit.analysis.scoring.evaluate import paired, samples
+from sdmkit.analysis.scoring.evaluate import paired, species_tests
 from sdmkit.analysis.scoring.metrics import Undefined, auc
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names
@@ -82,8 +82,8 @@ def importance(
         intact = _aucs(model, block, block.columns)
         for position, group in enumerate(progress_bar(groups.values(), "Covariates", progress)):
             for repeat in range(n_repeats):
-                donors = np.resize(rng.permutation(block.background), len(block.answers))
-                shuffled = block.columns | {name: block.columns[name][donors] for name in group}
+                donors = np.resize(rng.permutation(block.background), len(block.observed))
+                shuffled = {**block.columns} | {name: block.columns[name][donors] for name in group}
                 falls[block.span, position, repeat] = intact - _aucs(model, block, shuffled)
     return _tidy(falls, names, list(groups))
 
@@ -96,23 +96,23 @@ def _groups(chosen: Any, known: Any) -> dict[Hashable, pd.Index]:
 
 def _survey_blocks(model: Any, covariates: Any, observed: Any, names: pd.Index) -> Iterator[Block]:
     predicted = model.predict(covariates, "link")
-    values, answers, _ = paired(predicted, observed)
+    pair = paired(predicted, observed)
     # A survey without covariates would hand its gaps to the others in a shuffle.
-    rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+    rows = np.flatnonzero(~np.isnan(pair.predicted).all(axis=1))
     if isinstance(covariates, np.ndarray):
         covariates = pd.DataFrame(covariates, columns=list(model.schema_.covariates))
     columns, positions = columns_at(model, covariates, rows), model.species_.get_indexer(names)
     for span in species_blocks(len(names), len(rows)):
-        own = answers[np.ix_(rows, positions[span])]
+        own = pair.observed[np.ix_(rows, positions[span])]
         yield Block(span, names[span], columns, own, np.arange(len(rows)))
 
 
 def _aucs(model: Any, block: Block, columns: Columns) -> np.ndarray:
     values = predict_columns(model, columns, "link", species=block.species)
     scores = []
-    for sample in samples(values, block.answers):
+    for test in species_tests(values, block.observed):
         try:
-            scores.append(auc(sample))
+            scores.append(auc(test))
         except Undefined:
             scores.append(np.nan)
     return np.array(scores)

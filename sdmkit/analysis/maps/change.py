@@ -47,9 +47,9 @@ def range_change(present: Any, future: Any) -> Any:
     require_presence_scale(future, "the future")
     if getattr(future, "attrs", {}).get("average") == "macro":
         raise ValueError(
-            "Expected the future at the present's thresholds, found MaxExp(average='macro'), which "
-            "picks new ones for each map and so hides a decline. Transform both times with "
-            "SpeciesThreshold('f1').fit(present_probability, present_ranges)."
+            "Expected a future that has the present's thresholds, found MaxExp(average='macro'), "
+            "which chooses new ones for each map and so hides a decline. Transform both times with "
+            "FixedThreshold(MaxExp(average='macro').thresholds(present_probability))."
         )
     if is_xarray(present) != is_xarray(future):
         raise ValueError("Expected two rasters or two tables, found one of each.")

@@ -2,33 +2,37 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from sdmkit.binarize import thresholds
+from sdmkit.binarize.base import Binarizer
 from sdmkit.binarize.maxexp.estimators import SSE, MaxExp
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
-from sdmkit.core.checks import require_binary
+from sdmkit.core.checks import require_binary, require_count
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import scale_of
-from sdmkit.data.pairing import Pair, pair_species
+from sdmkit.core.types import Predictions, Seed
+from sdmkit.data.pairing import Observations, Pair, pair_species
+
+#: Predictions and observations at the same sites.
+type Surveyed = tuple[pd.DataFrame, pd.DataFrame]
 
 _SIGNS_AT_ONCE = 2**22
 
 
 def score_presence(
-    presence: Any,
-    observed: Any,
+    presence: Predictions,
+    observed: Observations,
     score: ScoreLike = "f1",
     *,
     average: str = "samples",
     empty_score: float = 1.0,
     mean: bool = True,
-) -> Any:
+) -> float | pd.Series:
     """How well predicted presence agrees with surveys.
 
     Parameters
@@ -55,16 +59,16 @@ def score_presence(
 
 
 def compare_binarizers(
-    predicted: Any,
-    observed: Any,
+    predicted: Predictions,
+    observed: Observations,
     *,
-    calibration: float | tuple[Any, Any] = 0.2,
-    methods: Mapping[str, Any] | None = None,
+    calibration: float | tuple[Predictions, Observations] = 0.2,
+    methods: Mapping[str, Binarizer] | None = None,
     scores: ScoreLike | Sequence[ScoreLike] = ("f1", "f2", "jaccard", "tss"),
     average: str = "samples",
     empty_score: float = 1.0,
     n_permutations: int = 9999,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """The table of methods by scores, with a paired permutation test against the first method.
 
@@ -73,11 +77,12 @@ def compare_binarizers(
     predicted, observed
         Probabilities and surveys. Sites with a missing prediction are left out for all methods.
     calibration
-        What the methods that learn are fitted on: a share of the surveys, drawn at random and
-        not scored, or a separate ``(predicted, observed)``.
+        The calibration set, on which the methods that learn are fitted. It is a share of the
+        surveys, which are drawn at random and not scored, or a separate ``(predicted, observed)``.
+        The probabilities are not changed: `Calibration` does that.
     methods
-        Binarizers by name, used as they are set. By default the paper's eight, each aimed anew at
-        the score of every column.
+        Binarizers by name, whose settings are kept. The default is the paper's eight methods,
+        which are set to maximise the score of each column in turn.
     scores, average, empty_score
         As in `score_presence`.
     n_permutations, random_state
@@ -89,8 +94,7 @@ def compare_binarizers(
         A row per method, a column per score, and a column ``p_<score>``: the one-sided p-value
         for the first method being better than that row's. Sites are paired, or species if macro.
     """
-    if not isinstance(n_permutations, Integral) or n_permutations < 1:
-        raise ValueError(f"Expected n_permutations of 1 or more, found {n_permutations!r}.")
+    require_count("n_permutations", n_permutations)
     scores = [scores] if isinstance(scores, str) or callable(scores) else list(scores)
     resolved = [resolve_score(score, empty_score) for score in scores]
     names = [score.name for score in resolved]
@@ -126,22 +130,26 @@ def _score_each(pair: Pair, score: Score, average: str) -> pd.Series:
     return pd.Series(values, labels, name=score.name)
 
 
-def _paper_methods(score: ScoreLike, empty_score: float, average: str) -> dict[str, Any]:
-    aim: dict[str, Any] = {"score": score, "empty_score": empty_score}
+def _paper_methods(score: ScoreLike, empty_score: float, average: str) -> dict[str, Binarizer]:
     methods = [
-        MaxExp(**aim, average=average),
+        MaxExp(score, empty_score=empty_score, average=average),
         SSE(),
         thresholds.FixedThreshold(),
-        thresholds.TopK(**aim),
-        thresholds.GlobalThreshold(**aim, average=average),
+        thresholds.TopK(score=score, empty_score=empty_score),
+        thresholds.GlobalThreshold(score, empty_score=empty_score, average=average),
         thresholds.PrevalenceThreshold(),
-        thresholds.ConformalThreshold(**aim, average=average),
-        thresholds.SpeciesThreshold(score),
+        thresholds.ConformalThreshold(score, empty_score=empty_score, average=average),
+        thresholds.SpeciesThreshold(score if callable(score) else f"max-{score.lower()}"),
     ]
     return {type(method).__name__: method for method in methods}
 
 
-def _split(predicted: Any, observed: Any, calibration: Any, rng: np.random.Generator) -> Any:
+def _split(
+    predicted: Predictions,
+    observed: Observations,
+    calibration: float | tuple[Predictions, Observations],
+    rng: np.random.Generator,
+) -> tuple[Surveyed, Surveyed]:
     """Frames of (predicted, observed) to fit on, and to score."""
     values, seen = _complete_sites(predicted, observed)
     if isinstance(calibration, tuple | list) and len(calibration) == 2:
@@ -156,15 +164,18 @@ def _split(predicted: Any, observed: Any, calibration: Any, rng: np.random.Gener
     return (values[fit], seen[fit]), (values[~fit], seen[~fit])
 
 
-def _complete_sites(predicted: Any, observed: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _complete_sites(predicted: Predictions, observed: Observations) -> Surveyed:
     pair = pair_species(predicted, observed)
-    sites = pair.scorable().any(axis=1) & ~np.isnan(pair.predicted).any(axis=1)
-    values, seen = (pd.DataFrame(part[sites], columns=pair.species) for part in pair[:2])
+    sites = pair.complete_sites()
+    values = pd.DataFrame(pair.predicted[sites], columns=pair.species)
+    seen = pd.DataFrame(pair.observed[sites], columns=pair.species)
     values.attrs["scale"] = scale_of(predicted)
     return values, seen
 
 
-def _binarize(binarizer: Any, fitting: Any, values: pd.DataFrame, seen: pd.DataFrame) -> Pair:
+def _binarize(
+    binarizer: Binarizer, fitting: Surveyed, values: pd.DataFrame, seen: pd.DataFrame
+) -> Pair:
     with warnings.catch_warnings():
         # Failing on rare species is part of what the table measures, so it counts as absence.
         warnings.simplefilter("ignore", thresholds.UnlearnedSpeciesWarning)
@@ -173,11 +184,12 @@ def _binarize(binarizer: Any, fitting: Any, values: pd.DataFrame, seen: pd.DataF
 
 
 def _test_first_is_better(units: pd.DataFrame, n: int, rng: np.random.Generator) -> pd.Series:
-    """Were two methods alike, swapping their scores at any site would leave the lead as likely."""
+    """If two methods were equally good, swapping their scores at a site would not matter."""
     leads = units.to_numpy()[:, :1] - units.to_numpy()[:, 1:]
     as_large, batch = np.ones(leads.shape[1]), max(1, _SIGNS_AT_ONCE // len(leads))
     for start in range(0, n, batch):
         swapped = rng.integers(2, size=(min(batch, n - start), len(leads)), dtype=bool)
-        # A swap takes twice its lead off the total, which thus holds when these sum to 0 or less.
+        # Each swap takes twice its lead off the total lead. So the total stays as large only if
+        # the swapped leads sum to 0 or less.
         as_large += (swapped.astype(np.float64) @ leads <= 1e-9).sum(axis=0)
     return pd.Series(np.r_[np.nan, as_large / (n + 1)], units.columns)

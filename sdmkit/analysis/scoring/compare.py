@@ -1,7 +1,7 @@
 """Models, or settings of one model, scored on the same folds."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,27 @@ from sklearn.model_selection import ParameterGrid
 
 from sdmkit.analysis.samples import require_sites
 from sdmkit.analysis.scoring.cross_validate import cross_validate, progress_bar
-from sdmkit.analysis.scoring.evaluate import Metrics, resolve_metrics
-from sdmkit.analysis.scoring.folds import as_splits
-from sdmkit.analysis.scoring.metrics import DISCRIMINATION, LOWER_IS_BETTER, MEASURES
+from sdmkit.analysis.scoring.evaluate import Metrics, Threshold, resolve_metrics
+from sdmkit.analysis.scoring.folds import Folds, as_splits
+from sdmkit.analysis.scoring.metrics import DISCRIMINATION, LOWER_IS_BETTER, METRICS
+from sdmkit.core.checks import require_option
 from sdmkit.core.names import list_names, require_names
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 
 #: With fewer pairs than this, the two-sided Wilcoxon test cannot reach p < 0.05.
 FEWEST_PAIRS = 6
 
 
 def compare(
-    models: Mapping[Hashable, Any],
+    models: Mapping[Hashable, SpeciesModel | pd.DataFrame],
     sites: Sites | None = None,
-    cv: Any = None,
+    cv: Folds = None,
     metrics: Metrics = None,
     *,
     baseline: Hashable | None = None,
     pair_by: Literal["auto", "species", "fold"] = "auto",
-    threshold: str | float = "max-tss",
+    threshold: Threshold = "max-tss",
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -38,8 +40,8 @@ def compare(
     Parameters
     ----------
     models
-        By name: estimators, which are cross-validated on ``sites``, or the tables that
-        :func:`cross_validate` or :func:`evaluate` gave for the same folds or surveys.
+        Models by name, which are cross-validated on ``sites``. In place of a model you can give
+        its table from :func:`cross_validate` or :func:`evaluate`, for the same folds or surveys.
     sites, cv, metrics, threshold, n_jobs, progress
         As for :func:`cross_validate`.
     baseline
@@ -57,12 +59,11 @@ def compare(
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("Expected two or more models by name, such as {'a': first, 'b': second}.")
-    if pair_by not in ("auto", "species", "fold"):
-        raise ValueError(f"Expected pair_by 'auto', 'species' or 'fold', found {pair_by!r}.")
+    require_option("pair_by", pair_by, ("auto", "species", "fold"))
     baseline = next(iter(models)) if baseline is None else baseline
     require_names([baseline], models, "baseline among the models")
-    tables = _tables(models, sites, cv, metrics, progress, threshold=threshold, n_jobs=n_jobs)
-    shared = [name for name in MEASURES if all(name in table for table in tables.values())]
+    tables = _tables(models, sites, cv, metrics, threshold, n_jobs, progress)
+    shared = [name for name in METRICS if all(name in table for table in tables.values())]
     names = resolve_metrics(metrics, [name for name in shared if "prevalence" not in name])
     require_names(names, shared, "metrics in the tables")
     first = tables[baseline]
@@ -76,26 +77,26 @@ def compare(
 
 
 def tune(
-    model: Any,
+    model: SpeciesModel,
     sites: Sites,
-    grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]],
-    cv: Any = None,
+    grid: Mapping[str, Sequence[object]] | Sequence[Mapping[str, Sequence[object]]],
+    cv: Folds = None,
     metric: str = "auc",
     *,
-    threshold: str | float = "max-tss",
+    threshold: Threshold = "max-tss",
     n_jobs: int | None = None,
     progress: bool = True,
-) -> Any:
+) -> SpeciesModel:
     """Choose settings by spatial cross-validation, and fit the best on all of ``sites``.
 
-    The winner's score was used to choose it, so it is a little too high to be reported.
+    The best score was used to choose the settings, so it overestimates accuracy a little.
 
     Parameters
     ----------
     model
-        The estimator whose settings are varied. It is left as it is.
+        The estimator whose settings are varied. It is not changed.
     grid
-        The values to try for each parameter, such as ``{"width": [32, 128]}``, or a list of such.
+        The values to try for each parameter, such as ``{"width": [32, 128]}``, or a list of grids.
     metric
         The one to optimise, averaged over folds and then over species.
     sites, cv, threshold, n_jobs, progress
@@ -106,14 +107,15 @@ def tune(
     A new fitted model. Its ``tuning_`` has a row for each combination, the best first.
     """
     require_sites(sites, "tune")
-    if metric not in DISCRIMINATION:
-        raise ValueError(f"Expected a metric among {list_names(DISCRIMINATION)}, found {metric!r}.")
+    require_option("metric", metric, DISCRIMINATION)
     try:
         settings = list(ParameterGrid(grid))
     except TypeError as error:
         raise ValueError(f"Expected a list of values for each parameter: {error}") from None
-    candidates = {i: clone(model).set_params(**chosen) for i, chosen in enumerate(settings)}
-    tables = _tables(candidates, sites, cv, metric, progress, threshold=threshold, n_jobs=n_jobs)
+    candidates: dict[Hashable, SpeciesModel] = {
+        number: clone(model).set_params(**chosen) for number, chosen in enumerate(settings)
+    }
+    tables = _tables(candidates, sites, cv, metric, threshold, n_jobs, progress)
     scores = _by_unit(tables, metric, "species")
     if scores.empty:
         raise ValueError(f"Expected a {metric} for some species in some fold, found none.")
@@ -125,21 +127,29 @@ def tune(
 
 
 def _tables(
-    models: Mapping[Any, Any],
-    sites: Any,
-    cv: Any,
+    models: Mapping[Hashable, SpeciesModel | pd.DataFrame],
+    sites: Sites | None,
+    cv: Folds,
     metrics: Metrics,
+    threshold: Threshold,
+    n_jobs: int | None,
     progress: bool,
-    **options: Any,
-) -> dict[Any, pd.DataFrame]:
+) -> dict[Hashable, pd.DataFrame]:
     tables = dict(models)
-    if unscored := [name for name, model in models.items() if not isinstance(model, pd.DataFrame)]:
-        require_sites(sites, "cross-validating the models")
+    unscored = [name for name, model in models.items() if not isinstance(model, pd.DataFrame)]
+    if unscored:
+        sites = require_sites(sites, "cross-validating the models")
         splits = as_splits(cv, sites)
         wanted = resolve_metrics(metrics, DISCRIMINATION)
         for name in progress_bar(unscored, "Models", progress):
             tables[name] = cross_validate(
-                models[name], sites, splits, wanted, progress=progress, **options
+                models[name],
+                sites,
+                splits,
+                wanted,
+                threshold=threshold,
+                n_jobs=n_jobs,
+                progress=progress,
             )
     _require_same_sites(tables)
     return tables
@@ -150,7 +160,7 @@ def _keyed(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_index([key for key in ("fold", "species") if key in table])
 
 
-def _require_same_sites(tables: Mapping[Any, pd.DataFrame]) -> None:
+def _require_same_sites(tables: Mapping[Hashable, pd.DataFrame]) -> None:
     counts = [_keyed(table)[["presences", "absences"]] for table in tables.values()]
     folds = {table.attrs["folds"] for table in tables.values() if "folds" in table.attrs}
     same = len(folds) <= 1 and len({tuple(part.index.names) for part in counts}) == 1
@@ -164,7 +174,7 @@ def _require_same_sites(tables: Mapping[Any, pd.DataFrame]) -> None:
         )
 
 
-def _by_unit(tables: Mapping[Any, pd.DataFrame], metric: str, unit: str) -> pd.DataFrame:
+def _by_unit(tables: Mapping[Hashable, pd.DataFrame], metric: str, unit: str) -> pd.DataFrame:
     """Units by models: the means of the scores that every model has."""
     columns = [_keyed(table)[metric] for table in tables.values()]
     scores = pd.concat(columns, axis=1).set_axis(pd.Index(tables, tupleize_cols=False), axis=1)

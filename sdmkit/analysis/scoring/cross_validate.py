@@ -1,10 +1,8 @@
 """Cross-validation on presence-only sites."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from numbers import Real
-from typing import Any
 
 import joblib
 import numpy as np
@@ -15,42 +13,46 @@ from tqdm.auto import tqdm
 from sdmkit.analysis.samples import predict_columns, record_blocks, require_sites
 from sdmkit.analysis.scoring.evaluate import (
     Metrics,
+    Threshold,
     count_records,
     resolve_metrics,
-    samples,
-    score_samples,
+    resolve_threshold,
+    score_tests,
+    species_tests,
 )
-from sdmkit.analysis.scoring.folds import SpatialBlockCV, Split, as_splits
-from sdmkit.analysis.scoring.metrics import DISCRIMINATION, Sample, Undefined
+from sdmkit.analysis.scoring.folds import Folds, SpatialBlockCV, Split, as_splits
+from sdmkit.analysis.scoring.metrics import DISCRIMINATION, NEED_THRESHOLD, SpeciesTest, Undefined
+from sdmkit.binarize.rules import Rule
 from sdmkit.core.arrays import is_xarray
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.summary import list_settings
 
-#: Training sites that stand for the background when a threshold is chosen.
+#: The most training sites that serve as background, for a rule that can use a sample of them.
 THRESHOLD_SITES = 20_000
-#: Starting processes pays from this many presences times folds. Each holds a copy of the sites.
+#: Processes save time from this many presences times folds. Each holds a copy of the sites.
 PARALLEL_PRESENCES, PARALLEL_SITES, MOST_JOBS = 100_000, 200_000, 5
 
 
 def cross_validate(
-    model: Any,
+    model: SpeciesModel,
     sites: Sites,
-    cv: Any = None,
+    cv: Folds = None,
     metrics: Metrics = None,
     *,
-    threshold: str | float = "max-tss",
+    threshold: Threshold = "max-tss",
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Fit a fresh copy of ``model`` on each fold's training sites, and score it on the rest.
 
-    A test site with a record of a species is a presence, and every other one stands in for an
-    absence. Scaling, categories and thresholds all come from the training sites alone.
+    A test site with a record of a species is a presence, and every other test site counts as
+    an absence. Scaling, categories and thresholds all come from the training sites alone.
 
     Parameters
     ----------
     model
-        Any of our estimators, fitted or not. It is left as it is.
+        Any species model, fitted or not. It is not changed.
     sites
         From :func:`sample_sites` or ``Sites.from_table``.
     cv
@@ -59,11 +61,12 @@ def cross_validate(
     metrics
         Any of ``"auc"``, ``"pearson"``, ``"tss"``, ``"omission"`` and ``"boyce"``; by default all.
     threshold
-        For TSS and omission: ``"max-tss"`` on the training sites, or the share of training
-        presences to omit, such as 0.1 for the usual tenth percentile.
+        For TSS and omission. A rule of `SpeciesThreshold`, such as ``"max-tss"`` or
+        ``"percentile-10"``, chooses thresholds on each fold's training sites. A number, or one
+        for each species by name, is a fixed cut-off on the cloglog scale.
     n_jobs
-        Processes that fit folds side by side, or -1 for one on each core. By default up to five
-        for data of middling size on a CPU, and otherwise one.
+        Processes that fit folds side by side, or -1 for one on each core. The default is up
+        to five for data of medium size on a CPU, and one otherwise.
     progress
         Whether a long run shows a progress bar.
 
@@ -75,60 +78,78 @@ def cross_validate(
     """
     require_sites(sites, "cross_validate")
     names = resolve_metrics(metrics, DISCRIMINATION)
-    if threshold != "max-tss" and not (isinstance(threshold, Real) and 0 <= threshold < 1):
-        raise ValueError(
-            f"Expected threshold='max-tss' or a share from 0 to below 1, found {threshold!r}."
-        )
+    thresholds = resolve_threshold(threshold, sites.species, "cloglog")
     splits = as_splits(cv, sites)
     n_jobs = _count_jobs(model, sites, len(splits)) if n_jobs is None else n_jobs
     # Processes, because a fit seeds torch's global generator and R has one thread.
     run = joblib.Parallel(n_jobs, return_as="generator", max_nbytes=None)
     tables = run(
-        joblib.delayed(_run_fold)(fold, clone(model), sites, split, names, threshold)
+        joblib.delayed(_run_fold)(fold, clone(model), sites, split, names, thresholds)
         for fold, split in enumerate(splits)
     )
     scores = pd.concat(progress_bar(tables, "Folds", progress, len(splits)), ignore_index=True)
     scores.attrs = {"cv": describe_folds(cv, len(splits)), "folds": fingerprint(splits)}
     scores.attrs["estimator"] = identify(model)
     if "threshold" in scores:
-        scores.attrs["threshold"] = threshold
+        scores.attrs["threshold"] = _describe_threshold(thresholds)
     return scores
 
 
-def progress_bar(items: Any, label: str, shown: bool, total: int | None = None) -> Any:
+def progress_bar[T](
+    items: Iterable[T], label: str, shown: bool, total: int | None = None
+) -> Iterable[T]:
     return tqdm(items, label, total, disable=not shown, delay=1, leave=False)
 
 
-def describe_folds(cv: Any, n_folds: int) -> str:
+def describe_folds(cv: Folds, n_folds: int) -> str:
     """The folds in words, for a methods section."""
     if cv is None or isinstance(cv, int | np.integer):
         cv = SpatialBlockCV()
     if not isinstance(cv, SpatialBlockCV):
-        return f"{n_folds} folds " + (f"from {cv!r}" if hasattr(cv, "split") else "as given")
+        source = f"from {cv!r}" if hasattr(cv, "split") else "as given"
+        return f"{n_folds} folds {source}"
     size = "" if cv.block_km is None else f" of {cv.block_km:g} km"
     pattern = "in a checkerboard" if cv.pattern == "checkerboard" else "balanced by presences"
     buffer = f", with a buffer of {cv.buffer_km:g} km" if cv.buffer_km else ""
     return f"{n_folds} folds of spatial blocks{size}, {pattern}{buffer}"
 
 
-def identify(model: Any) -> str:
+def identify(model: SpeciesModel) -> str:
     """The model's kind and the settings that shape its scores."""
     incidental = ("device", "memory", "progress", "random_state")
     settings = model.get_params(deep=False).items()
-    plain = {name: v for name, v in settings if np.isscalar(v) and name not in incidental}
+    plain = {
+        name: value for name, value in settings if np.isscalar(value) and name not in incidental
+    }
     return f"{type(model).__name__}({list_settings(plain)})"
 
 
-def _count_jobs(model: Any, sites: Sites, n_folds: int) -> int:
+def _describe_threshold(thresholds: Rule | np.ndarray) -> str:
+    """A sentence for a methods section."""
+    if isinstance(thresholds, Rule):
+        return f"On the training sites, each threshold {thresholds.aim}."
+    if (thresholds == thresholds[0]).all():
+        return f"The threshold is {thresholds[0]:g} on the cloglog scale."
+    return "Each species' threshold was given on the cloglog scale."
+
+
+def _count_jobs(model: SpeciesModel, sites: Sites, n_folds: int) -> int:
     worthwhile = sites.counts.nnz * n_folds >= PARALLEL_PRESENCES and len(sites) <= PARALLEL_SITES
     if not worthwhile or is_xarray(sites.covariates) or not model.gains_from_processes:
         return 1
     return min(joblib.cpu_count(), n_folds, MOST_JOBS)
 
 
-def _run_fold(fold: int, model: Any, sites: Sites, *task: Any) -> pd.DataFrame:
+def _run_fold(
+    fold: int,
+    model: SpeciesModel,
+    sites: Sites,
+    split: Split,
+    metrics: Sequence[str],
+    thresholds: Rule | np.ndarray,
+) -> pd.DataFrame:
     try:
-        table = _score_fold(model, sites, *task)
+        table = _score_fold(model, sites, split, metrics, thresholds)
     except ValueError as error:
         raise ValueError(f"In fold {fold}: {error}") from error
     table.insert(1, "records", count_records(sites).to_numpy())
@@ -136,7 +157,7 @@ def _run_fold(fold: int, model: Any, sites: Sites, *task: Any) -> pd.DataFrame:
     return table
 
 
-def _fit(model: Any, sites: Sites) -> Any:
+def _fit(model: SpeciesModel, sites: Sites) -> SpeciesModel:
     if "progress" in model.get_params():
         model.set_params(progress=False)
     model.fit(sites)
@@ -147,17 +168,24 @@ def _fit(model: Any, sites: Sites) -> Any:
 
 
 def _score_fold(
-    model: Any, sites: Sites, split: Split, metrics: Sequence[str], rule: str | float
+    model: SpeciesModel,
+    sites: Sites,
+    split: Split,
+    metrics: Sequence[str],
+    thresholds: Rule | np.ndarray,
 ) -> pd.DataFrame:
     train, test = map(sites.take, split)
     known = np.flatnonzero(train.counts.sum(axis=0))
     train = replace(train, counts=train.counts[:, known], species=sites.species[known])
     fitted = _fit(model, train)
-    limits = None
-    if {"tss", "omission"} & set(metrics):
-        trained = _samples(fitted, train, most=THRESHOLD_SITES)
-        limits = np.array([_threshold(sample, rule) for sample in trained])
-    table = score_samples(_samples(fitted, test, limits), fitted.species_, metrics, "cloglog")
+    if not isinstance(thresholds, Rule):
+        thresholds = thresholds[sites.species.get_indexer(fitted.species_)]
+    elif NEED_THRESHOLD.intersection(metrics):
+        most = None if thresholds.uses_prevalence else THRESHOLD_SITES
+        thresholds = np.array(
+            [_threshold(each) for each in _tests(fitted, train, thresholds, most)]
+        )
+    table = score_tests(_tests(fitted, test, thresholds), fitted.species_, metrics, "cloglog")
     table = table.set_index("species").reindex(sites.species.rename("species")).reset_index()
     # R's models fit one species at a time, and leave out any that fails.
     failed = fitted.failed_
@@ -170,20 +198,18 @@ def _score_fold(
     )
 
 
-def _samples(
-    model: Any, sites: Sites, limits: np.ndarray | None = None, most: int | None = None
-) -> Iterator[Sample]:
+def _tests(
+    model: SpeciesModel, sites: Sites, thresholds: Rule | np.ndarray, most: int | None = None
+) -> Iterator[SpeciesTest]:
     for block in record_blocks(model, sites, model.species_, most, np.random.default_rng(0)):
-        values = predict_columns(model, block.columns, "cloglog", species=block.species)
-        yield from samples(values, block.answers, None if limits is None else limits[block.span])
+        predicted = predict_columns(model, block.columns, "cloglog", species=block.species)
+        own = thresholds if isinstance(thresholds, Rule) else thresholds[block.span]
+        yield from species_tests(predicted, block.observed, own)
 
 
-def _threshold(sample: Sample, rule: str | float) -> float:
+def _threshold(test: SpeciesTest) -> float:
     try:
-        if isinstance(rule, str):
-            return sample.threshold
-        sample.require(absences=False)
-        return sample.present[int(rule * sample.n_present + 1e-9)]
+        return test.threshold
     except Undefined:
         return np.nan
 

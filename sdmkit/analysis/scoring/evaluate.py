@@ -1,25 +1,32 @@
 """Score predictions against surveys, for every species at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.analysis.scoring.metrics import (
     DISCRIMINATION,
-    MEASURES,
+    METRICS,
     NEED_PROBABILITY,
-    Sample,
+    NEED_THRESHOLD,
+    SpeciesTest,
     Undefined,
 )
+from sdmkit.binarize.given_thresholds import resolve_thresholds
+from sdmkit.binarize.rules import RULES, Rule, RuleLike, resolve_rule
 from sdmkit.core.arrays import is_xarray
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.checks import require_option
+from sdmkit.core.names import as_list, list_names
 from sdmkit.core.scales import is_probability, scale_of
-from sdmkit.data.pairing import pair_species
+from sdmkit.core.types import Predictions
+from sdmkit.data.pairing import Observations, Pair, PerSpecies, pair_species, per_species
 from sdmkit.data.sites.sites import Sites
 
 type Metrics = str | Iterable[str] | None
+#: A rule that chooses thresholds, or the thresholds themselves.
+type Threshold = RuleLike | PerSpecies
 
 ABUNDANCE_CLASSES = ("rare", "common", "abundant")
 #: Species' columns are made contiguous in tiles that stay in the processor's cache.
@@ -27,13 +34,13 @@ BLOCK_SPECIES, TILE_SITES = 64, 256
 
 
 def evaluate(
-    predicted: Any,
-    observed: Any,
+    predicted: Predictions,
+    observed: Observations | Sites,
     metrics: Metrics = None,
     *,
-    threshold: Any = None,
+    threshold: Threshold | None = None,
     by: Literal["species", "abundance"] = "species",
-    records: Any = None,
+    records: Sites | pd.DataFrame | PerSpecies | None = None,
 ) -> pd.DataFrame:
     """Score any model's predictions against presence-absence surveys.
 
@@ -42,21 +49,23 @@ def evaluate(
     predicted
         Sites by species, as an array or a data frame; or a raster, which is read at the surveys.
     observed
-        1, 0 or NaN (not surveyed), a row per survey. Species are matched by name. Or
-        held-out ``Sites``, in which a site without a record stands in for an absence.
+        1, 0 or NaN (not surveyed), with a row per survey. Species are matched by name. It can also
+        be held-out ``Sites``, where a site without a record counts as an absence.
     metrics
-        Any of ``"auc"``, ``"pearson"``, ``"tss"``, ``"omission"``, ``"boyce"``, ``"prevalence"``
-        and, for probabilities, ``"brier"``, ``"calibration"`` and ``"predicted_prevalence"``.
-        By default, all that suit the scale of ``predicted``.
+        Any of ``"auc"``, ``"pearson"``, ``"tss"``, ``"omission"`` and ``"boyce"``. Surveys also
+        allow ``"f1"`` and ``"prevalence"`` and, for probabilities, ``"brier"``, ``"calibration"``
+        and ``"predicted_prevalence"``. By default, all that suit the inputs.
     threshold
-        The value from which TSS and omission count a site as present: one number, or one for
-        each species by name. By default it is 0.5 for a presence map. Otherwise it is the one
-        with the highest TSS on these surveys, which flatters that score a little.
+        The value from which TSS, omission and F1 count a site as present. It is one number, a
+        number for each species by name, or a rule of `SpeciesThreshold`, such as
+        ``"percentile-10"``. The default is 0.5 for a presence map, and ``"max-tss"`` otherwise.
+        A rule chooses on these same surveys, which makes the scores a little too high.
     by
         ``"abundance"`` averages over the rare, common and abundant thirds of the species.
     records
-        What ranks species by abundance: the training ``Sites``, or a number for each species by
-        name. By default, their presences in the surveys.
+        The training records, whose numbers rank the species by abundance: ``Sites``, a table with
+        a ``species`` column, or a number for each species by name. By default the species are
+        ranked by their presences in the surveys.
 
     Returns
     -------
@@ -73,37 +82,36 @@ def evaluate(
     0     oak          2         2  0.75...
     1     elm          0         4   NaN  auc: no presence
     """
-    if by not in ("species", "abundance"):
-        raise ValueError(f"Expected by='species' or by='abundance', found {by!r}.")
+    require_option("by", by, ("species", "abundance"))
     scale = scale_of(predicted)
-    suitable = MEASURES if is_probability(scale) else without_probability()
+    suitable = [name for name in METRICS if is_probability(scale) or name not in NEED_PROBABILITY]
     names = resolve_metrics(metrics, DISCRIMINATION if isinstance(observed, Sites) else suitable)
     if not set(names) <= set(DISCRIMINATION):
         require_surveys(observed)
-    values, answers, species = paired(predicted, observed)
-    if threshold is None and scale == "presence":
-        threshold = 0.5
-    limits = None if threshold is None else per_species(threshold, species, "threshold")
-    table = score_samples(samples(values, answers, limits), species, names, scale)
+    pair = paired(predicted, observed)
+    if threshold is None:
+        threshold = 0.5 if scale == "presence" else "max-tss"
+    thresholds = resolve_threshold(threshold, pair.species, scale)
+    tests = species_tests(pair.predicted, pair.observed, thresholds)
+    table = score_tests(tests, pair.species, names, scale)
     if records is not None:
-        counts = count_records(records) if isinstance(records, Sites) else records
-        table.insert(1, "records", per_species(counts, species, "records"))
+        table.insert(1, "records", _count_each(records, pair.species))
     return by_abundance(table) if by == "abundance" else table
 
 
 def by_abundance(scores: pd.DataFrame) -> pd.DataFrame:
     """Mean scores of the rare, common and abundant thirds of the species.
 
-    Species are ranked by ``records``, or else by ``presences``; equal ones share a class.
-    ``fewest`` and ``most`` give each class's span, and ``n_scored`` its species that have the
-    first metric.
+    Species are ranked by ``records``, or else by ``presences``. Those with equal numbers are in
+    the same class. ``fewest`` and ``most`` give the range of those numbers in each class, and
+    ``n_scored`` counts its species that have a value for the first metric.
 
     Parameters
     ----------
     scores
         From :func:`evaluate` or :func:`cross_validate`. Folds are averaged for each species first.
     """
-    metrics = [name for name in scores.columns if name in MEASURES]
+    metrics = [name for name in scores.columns if name in METRICS]
     count = "records" if "records" in scores else "presences"
     grouped = scores.groupby("species", sort=False, observed=True)
     means = grouped[metrics].mean()
@@ -118,83 +126,77 @@ def by_abundance(scores: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis("abundance").reset_index()
 
 
-def paired(predicted: Any, observed: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-    """Predictions and answers as matching (surveys, species) matrices, and the species."""
+def paired(predicted: Predictions, observed: Observations | Sites) -> Pair:
+    """As `pair_species`, but it also takes ``Sites``, and a vector for one species."""
     if isinstance(observed, Sites):
         if is_xarray(predicted) and "site" not in predicted.dims:
             raise ValueError("Expected predictions at the sites, from model.predict(sites).")
         observed = pd.DataFrame((observed.counts > 0).toarray(), columns=observed.species)
-    pair = pair_species(*map(_as_columns, (predicted, observed)))
-    return pair.predicted, pair.observed, pair.species
+    return pair_species(_as_columns(predicted), _as_columns(observed))
 
 
-def require_surveys(observed: Any) -> None:
+def require_surveys(observed: Observations | Sites) -> None:
     if isinstance(observed, Sites):
         raise ValueError(
-            "Expected presence-absence surveys, found Sites, whose records tell no prevalence."
+            "Expected presence-absence surveys, found Sites. Records have no true absences, so "
+            f"they allow only {list_names(DISCRIMINATION)}."
         )
 
 
-def samples(values: np.ndarray, answers: np.ndarray, limits: Any = None) -> Iterator[Sample]:
-    """Each species' sample, from (sites, species) matrices and its threshold, if it has one."""
-    for first in range(0, values.shape[1], BLOCK_SPECIES):
-        blocks = (_rows(matrix[:, first : first + BLOCK_SPECIES]) for matrix in (values, answers))
-        for position, (column, answer) in enumerate(zip(*blocks, strict=True), start=first):
-            # In the predictions' precision, so that float32(0.7) reaches a threshold of 0.7.
-            limit = None if limits is None else values.dtype.type(limits[position])
-            yield Sample(column, answer, limit)
+def resolve_threshold(given: Threshold, species: pd.Index, scale: str | None) -> Rule | np.ndarray:
+    """The meaning of every ``threshold=``: a text or a function is a rule, a number a cut-off."""
+    if isinstance(given, str) or callable(given):
+        return resolve_rule(given)
+    return resolve_thresholds(given, species, scale)
 
 
-def score_samples(
-    each: Iterable[Sample], species: pd.Index, metrics: Sequence[str], scale: str | None
+def species_tests(
+    predicted: np.ndarray, observed: np.ndarray, thresholds: Rule | np.ndarray = RULES["max-tss"]
+) -> Iterator[SpeciesTest]:
+    """A test for each column of two (sites, species) matrices."""
+    for first in range(0, predicted.shape[1], BLOCK_SPECIES):
+        block = slice(first, first + BLOCK_SPECIES)
+        columns = zip(_as_rows(predicted[:, block]), _as_rows(observed[:, block]), strict=True)
+        for position, (values, seen) in enumerate(columns, start=first):
+            threshold = thresholds if isinstance(thresholds, Rule) else thresholds[position]
+            yield SpeciesTest(values, seen, threshold)
+
+
+def score_tests(
+    tests: Iterable[SpeciesTest], species: pd.Index, metrics: Sequence[str], scale: str | None
 ) -> pd.DataFrame:
-    """A row of scores for each species' sample."""
-    columns = ["presences", "absences", *metrics]
-    if {"tss", "omission"} & set(metrics):
-        columns.append("threshold")
-    rows = [_score(sample, metrics, scale) for sample in each]
-    table = pd.DataFrame(rows, columns=[*columns, "reason"])
+    """A row of scores for each species."""
+    numbers = [*metrics, "threshold"] if NEED_THRESHOLD.intersection(metrics) else list(metrics)
+    rows = [_score(test, metrics, scale) for test in tests]
+    table = pd.DataFrame(rows, columns=["presences", "absences", *numbers, "reason"])
     table.insert(0, "species", np.asarray(species))
-    return table.astype(dict.fromkeys(columns[2:], np.float64))
+    return table.astype(dict.fromkeys(numbers, np.float64))
 
 
 def resolve_metrics(metrics: Metrics, default: Iterable[str]) -> list[str]:
-    chosen = default if metrics is None else [metrics] if isinstance(metrics, str) else metrics
+    chosen = default if metrics is None else as_list(metrics)
     names = list(dict.fromkeys(str(name).lower() for name in chosen))
-    unknown = [name for name in names if name not in MEASURES]
+    unknown = [name for name in names if name not in METRICS]
     if unknown or not names:
         raise ValueError(
-            f"Expected metrics among {list_names(MEASURES)}, found {list_names(unknown) or 'none'}."
+            f"Expected metrics among {list_names(METRICS)}, found {list_names(unknown) or 'none'}."
         )
     return names
-
-
-def without_probability() -> list[str]:
-    return [name for name in MEASURES if name not in NEED_PROBABILITY]
 
 
 def count_records(sites: Sites) -> pd.Series:
     return pd.Series(sites.counts.sum(axis=0), sites.species)
 
 
-def per_species(given: Any, species: pd.Index, what: str) -> np.ndarray:
-    """One number for each species, from one for all, a mapping by name, or a list in order."""
-    if is_xarray(given) and "species" in given.indexes:
-        given = given.to_series()
-    if isinstance(given, pd.Series | dict):
-        named = pd.Series(given)
-        require_names(species, named.index, f"species in {what}")
-        given = named[species]
-    try:
-        return np.broadcast_to(np.asarray(given, np.float64), len(species))
-    except TypeError, ValueError:
-        raise ValueError(
-            f"Expected {what} as one number, or one for each of the {len(species)} species, "
-            f"found {type(given).__name__} of shape {np.shape(given)}."
-        ) from None
+def _count_each(records: Sites | pd.DataFrame | PerSpecies, species: pd.Index) -> np.ndarray:
+    if isinstance(records, Sites):
+        return per_species(count_records(records), species, "records")
+    if isinstance(records, pd.DataFrame) and "species" in records:
+        return per_species(records["species"].value_counts(), species, "records")
+    return per_species(records, species, "records")
 
 
-def _as_columns(data: Any) -> Any:
+def _as_columns(data: Observations) -> Observations:
     """One species may come as a vector."""
     if is_xarray(data):
         return data
@@ -203,7 +205,8 @@ def _as_columns(data: Any) -> Any:
     return np.asarray(data)[:, None] if np.ndim(data) == 1 else data
 
 
-def _rows(block: np.ndarray) -> np.ndarray:
+def _as_rows(block: np.ndarray) -> np.ndarray:
+    """The transpose, contiguous. Copying in tiles is five times as fast as ascontiguousarray."""
     if block.T.flags.c_contiguous:
         return block.T
     rows = np.empty(block.shape[::-1], block.dtype)
@@ -212,16 +215,16 @@ def _rows(block: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _score(sample: Sample, metrics: Sequence[str], scale: str | None) -> dict[str, Any]:
-    row: dict[str, Any] = {"presences": sample.n_present, "absences": sample.n_absent}
+def _score(test: SpeciesTest, metrics: Sequence[str], scale: str | None) -> dict[str, float | str]:
+    row: dict[str, float | str] = {"presences": test.n_present, "absences": test.n_absent}
     undefined: dict[str, list[str]] = {}
     for name in metrics:
         try:
             if name in NEED_PROBABILITY and not is_probability(scale):
                 raise Undefined(f"{scale} is not a probability")
-            row[name] = MEASURES[name](sample)
-            if name in ("tss", "omission"):
-                row["threshold"] = sample.threshold
+            row[name] = METRICS[name](test)
+            if name in NEED_THRESHOLD:
+                row["threshold"] = test.threshold
         except Undefined as reason:
             undefined.setdefault(str(reason), []).append(name)
     row["reason"] = "; ".join(f"{', '.join(names)}: {why}" for why, names in undefined.items())

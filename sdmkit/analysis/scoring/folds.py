@@ -1,10 +1,10 @@
 """Folds made of spatial blocks."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from math import ceil, isqrt
 from numbers import Integral
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,33 +12,39 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 
+from sdmkit.core.checks import require_option
+from sdmkit.core.types import Crs, Seed, Table
 from sdmkit.data.records.distances import chord, equal_area_km, geocentric_km, require_km
 from sdmkit.data.records.points import Points
 from sdmkit.data.sites.positions import site_points
 from sdmkit.data.sites.sites import Sites
 
+#: The positions of the training sites and of the test sites.
 type Split = tuple[np.ndarray, np.ndarray]
+#: A splitter, a number of spatial folds, a label for each site, splits, or None for the default.
+type Folds = BaseCrossValidator | int | Iterable[Hashable] | Iterable[Split] | None
 
 #: Blocks along each side: the paper's 5, then finer grids for records that fill too few of them.
 AUTOMATIC_SIDES = (5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 512)
-#: Blocks placed in all the random deals together, and the most deals.
-PLACEMENTS, DEALS = 20_000, 200
+#: Blocks placed in all the random assignments together, and the most assignments that are tried.
+PLACEMENTS, MOST_TRIES = 20_000, 200
 
 
 class SpatialBlockCV(BaseCrossValidator):
     """Cross-validation that holds out whole blocks of land.
 
-    Neighbouring sites are alike, so random folds flatter a model. By default a grid of 25 blocks
-    is dealt at random into 10 folds with about equal numbers of presences, as in the DeepMaxent
-    paper. In scikit-learn, pass the coordinates as ``groups``.
+    Random folds overestimate accuracy, because of spatial autocorrelation: neighbouring sites are
+    alike. By default, the 25 blocks of a grid are assigned at random to 10 folds with about equal
+    numbers of presences, as in the DeepMaxent paper. In scikit-learn, pass the coordinates as
+    ``groups``.
 
     Parameters
     ----------
     n_splits
         The number of folds: by default 10, or 2 for a checkerboard.
     n_blocks
-        The blocks over the sites' extent: a number, or (rows, columns). By default 5 by 5, or as
-        much finer as it takes to give each fold a block with records.
+        The blocks over the sites' extent: a number, or (rows, columns). The default is 5 by 5,
+        or a finer grid if that is needed to give each fold a block with records.
     block_km
         The side of square blocks, in place of ``n_blocks``.
     pattern
@@ -46,9 +52,9 @@ class SpatialBlockCV(BaseCrossValidator):
     buffer_km
         Training sites this close to a test site are left out of that fold's training.
     crs
-        The CRS of coordinates that carry none. Only kilometres need it.
+        The CRS of coordinates that have none. It is needed only for distances in kilometres.
     random_state
-        Seeds the deal.
+        The seed for assigning blocks to folds.
 
     Examples
     --------
@@ -67,8 +73,8 @@ class SpatialBlockCV(BaseCrossValidator):
         block_km: float | None = None,
         pattern: Literal["balanced", "checkerboard"] = "balanced",
         buffer_km: float = 0.0,
-        crs: Any = None,
-        random_state: int | np.random.Generator | None = 0,
+        crs: Crs | None = None,
+        random_state: Seed = 0,
     ) -> None:
         self.n_splits = n_splits
         self.n_blocks = n_blocks
@@ -78,7 +84,7 @@ class SpatialBlockCV(BaseCrossValidator):
         self.crs = crs
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
         """The number of folds."""
         if self.n_splits is None:
             return 2 if self.pattern == "checkerboard" else 10
@@ -88,13 +94,16 @@ class SpatialBlockCV(BaseCrossValidator):
             )
         return int(self.n_splits)
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(
+        self, X: Sites | Table, y: Table | None = None, groups: Table | None = None
+    ) -> Iterator[Split]:
         """The positions of the training and the test sites of each fold.
 
         Parameters
         ----------
         X
-            ``Sites``; or a table with a geometry or with x and y; or, with ``groups``, anything.
+            ``Sites``, or a table with a geometry or with x and y. With ``groups``, only its
+            number of rows is used.
         y
             Records or presences, by which the folds are balanced. ``Sites`` carry their own.
         groups
@@ -117,11 +126,15 @@ class SpatialBlockCV(BaseCrossValidator):
                 )
             yield train, test
 
-    def folds(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+    def folds(
+        self, X: Sites | Table, y: Table | None = None, groups: Table | None = None
+    ) -> np.ndarray:
         """The fold in which each site is tested. The parameters are those of :meth:`split`."""
         return self._assign(*self._read(X, y, groups))
 
-    def _read(self, X: Any, y: Any, groups: Any) -> tuple[Points, np.ndarray]:
+    def _read(
+        self, X: Sites | Table, y: Table | None, groups: Table | None
+    ) -> tuple[Points, np.ndarray]:
         # Beside a target, a bare array holds covariates, even if there happen to be two.
         if groups is None and y is not None and not isinstance(X, Sites | pd.DataFrame):
             raise ValueError("Expected the sites' coordinates as groups=, found none.")
@@ -144,10 +157,7 @@ class SpatialBlockCV(BaseCrossValidator):
         return places, presences
 
     def _assign(self, places: Points, presences: np.ndarray) -> np.ndarray:
-        if self.pattern not in ("balanced", "checkerboard"):
-            raise ValueError(
-                f"Expected the pattern 'balanced' or 'checkerboard', found {self.pattern!r}."
-            )
+        require_option("pattern", self.pattern, ("balanced", "checkerboard"))
         n_folds, filled = self.get_n_splits(), 0
         for rows, columns in self._grids(places):
             if self.pattern == "checkerboard":
@@ -156,9 +166,12 @@ class SpatialBlockCV(BaseCrossValidator):
                 blocks = pd.factorize(rows * (columns.max() + 1) + columns, sort=True)[0]
                 # A generator is copied, so that every call gives the same folds.
                 rng = np.random.default_rng(copy.deepcopy(self.random_state))
-                loads = np.bincount(blocks, presences)
-                folds = _deal(loads, np.bincount(blocks), n_folds, rng)[blocks]
-            if (filled := len(np.unique(folds[presences > 0]))) == n_folds:
+                fold_of_block = _balance(
+                    np.bincount(blocks, presences), np.bincount(blocks), n_folds, rng
+                )
+                folds = fold_of_block[blocks]
+            filled = len(np.unique(folds[presences > 0]))
+            if filled == n_folds:
                 return folds
         raise ValueError(
             f"Expected a block with records for each of {n_folds} folds, found one for {filled}. "
@@ -179,19 +192,20 @@ class SpatialBlockCV(BaseCrossValidator):
             yield _cut(places.y, n_rows), _cut(places.x, n_columns)
 
 
-def as_splits(cv: Any, sites: Sites) -> list[Split]:
+def as_splits(cv: Folds, sites: Sites) -> list[Split]:
     """Folds from a number of them, a splitter, a label for each site, or (train, test) pairs."""
-    if cv is None or isinstance(cv, Integral):
-        cv = SpatialBlockCV(cv)  # type: ignore[arg-type]
+    if cv is None or isinstance(cv, int | np.integer):
+        cv = SpatialBlockCV(None if cv is None else int(cv))
     if isinstance(cv, SpatialBlockCV):
         return list(cv.split(sites))
     if isinstance(cv, str):
         raise ValueError(f"Expected folds or a number of them as cv, found {cv!r}.")
     everything = np.arange(len(sites))
-    pairs = list(cv.split(everything) if hasattr(cv, "get_n_splits") else cv)
+    pairs: list = list(cv.split(everything) if hasattr(cv, "split") else cv)
     if pairs and pd.api.types.is_scalar(pairs[0]):
         labels, names = pd.factorize(pd.Series(pairs), sort=True)
-        if not (given := np.count_nonzero(labels >= 0)) == len(labels) == len(sites):
+        given = np.count_nonzero(labels >= 0)
+        if not given == len(labels) == len(sites):
             raise ValueError(f"Expected a fold for {len(sites):,} sites, found {given:,}.")
         pairs = [(labels != fold, labels == fold) for fold in range(len(names))]
     splits = [(everything[train], everything[test]) for train, test in pairs]
@@ -203,12 +217,14 @@ def as_splits(cv: Any, sites: Sites) -> list[Split]:
     return splits
 
 
-def _shape(n_blocks: Any) -> tuple[int, int]:
+def _shape(n_blocks: int | tuple[int, int]) -> tuple[int, int]:
     sizes = np.atleast_1d(n_blocks)
     if sizes.dtype.kind not in "iu" or sizes.shape not in ((1,), (2,)) or (sizes < 1).any():
         raise ValueError(f"Expected a number or (rows, columns) as n_blocks, found {n_blocks!r}.")
-    rows = sizes[0] if len(sizes) == 2 else isqrt(sizes[0])
-    return rows, sizes[1] if len(sizes) == 2 else ceil(sizes[0] / rows)
+    if len(sizes) == 2:
+        return sizes[0], sizes[1]
+    n_rows = isqrt(sizes[0])
+    return n_rows, ceil(sizes[0] / n_rows)
 
 
 def _cut(values: np.ndarray, parts: int) -> np.ndarray:
@@ -216,23 +232,29 @@ def _cut(values: np.ndarray, parts: int) -> np.ndarray:
     return np.minimum(share * parts, parts - 1).astype(np.int64)
 
 
-def _deal(
-    loads: np.ndarray, sizes: np.ndarray, n_folds: int, rng: np.random.Generator
+def _balance(
+    presences: np.ndarray, sizes: np.ndarray, n_folds: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each block's fold: the most even of many deals, each to the lightest fold so far."""
-    filled = np.flatnonzero(loads)
-    n_deals = int(np.clip(PLACEMENTS // max(len(filled), 1), 1, DEALS))
-    # Heavy blocks tend to go first, which leaves the light ones to even things out.
-    orders = filled[np.argsort(-loads[filled] * rng.lognormal(0, 1, (n_deals, len(filled))))]
-    deals, totals = np.arange(n_deals), np.zeros((n_deals, n_folds))
-    dealt = np.zeros((n_deals, len(loads)), np.int64)
+    """Each block's fold, from its numbers of presences and of sites.
+
+    A try takes the blocks in a random order, and gives each to the fold with the fewest presences
+    so far. The most even try wins.
+    """
+    filled = np.flatnonzero(presences)
+    n_tries = int(np.clip(PLACEMENTS // max(len(filled), 1), 1, MOST_TRIES))
+    # Blocks with many presences tend to go first, so that the small ones can even out the folds.
+    priority = presences[filled] * rng.lognormal(0, 1, (n_tries, len(filled)))
+    orders = filled[np.argsort(-priority)]
+    tries, totals = np.arange(n_tries), np.zeros((n_tries, n_folds))
+    assigned = np.zeros((n_tries, len(presences)), np.int64)
     for blocks in orders.T:
-        dealt[deals, blocks] = lightest = totals.argmin(axis=1)
-        totals[deals, lightest] += loads[blocks]
-    folds = dealt[totals.var(axis=1).argmin()]
-    # Blocks of background alone even out the numbers of sites.
-    held = np.bincount(folds[filled], sizes[filled], n_folds)
-    for block in rng.permutation(np.flatnonzero(loads == 0)):
-        folds[block] = held.argmin()
-        held[folds[block]] += sizes[block]
+        smallest = totals.argmin(axis=1)
+        assigned[tries, blocks] = smallest
+        totals[tries, smallest] += presences[blocks]
+    folds = assigned[totals.var(axis=1).argmin()]
+    # Blocks that hold only background then even out the numbers of sites.
+    n_sites = np.bincount(folds[filled], sizes[filled], n_folds)
+    for block in rng.permutation(np.flatnonzero(presences == 0)):
+        folds[block] = n_sites.argmin()
+        n_sites[folds[block]] += sizes[block]
     return folds

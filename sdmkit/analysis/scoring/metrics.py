@@ -5,28 +5,34 @@ from functools import cached_property
 
 import numpy as np
 
+from sdmkit.binarize.rules import RULES, Rule, SortedPredictions
+from sdmkit.binarize.scores import resolve_score
+
 BOYCE_WINDOWS = 101
 #: A window's share of the range of the predictions.
 BOYCE_WIDTH = 0.1
 CALIBRATION_BINS = 10
+_F1 = resolve_score("f1")
 
 
 class Undefined(Exception):
     """A metric has no value for this species. The message says why."""
 
 
-class Sample:
-    """One species' predictions, sorted once for all metrics.
+class SpeciesTest(SortedPredictions):
+    """One species' predictions and observations, sorted once for all metrics.
 
-    A site is predicted present where its value is at least ``threshold``.
+    A site is predicted present where its value is at least ``threshold``, which is a number, or
+    the rule that chooses one on these sites.
     """
 
-    def __init__(self, values: np.ndarray, answers: np.ndarray, threshold: float | None = None):
-        known = ~(np.isnan(values) | np.isnan(answers))
-        self.present = np.sort(values[known & (answers > 0)])
-        self.all = np.sort(values if known.all() else values[known])
-        self.n_present = len(self.present)
-        self.n_absent = len(self.all) - self.n_present
+    def __init__(
+        self,
+        predicted: np.ndarray,
+        observed: np.ndarray,
+        threshold: float | Rule = RULES["max-tss"],
+    ) -> None:
+        super().__init__(predicted, observed)
         self._threshold = threshold
 
     def require(self, presences: bool = True, absences: bool = True, finite: bool = False) -> None:
@@ -49,21 +55,20 @@ class Sample:
             raise Undefined("not a probability")
 
     def rates(self, thresholds: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """The shares of presences and of absences that fall below each threshold."""
-        missed = np.searchsorted(self.present, thresholds)
-        rejected = np.searchsorted(self.all, thresholds) - missed
-        return missed / max(self.n_present, 1), rejected / max(self.n_absent, 1)
+        """Omission and specificity: the shares of presences and of absences below a threshold."""
+        _, _, fn, tn = self.confusion(thresholds)
+        return fn / max(self.n_present, 1), tn / max(self.n_absent, 1)
 
     @cached_property
     def threshold(self) -> float:
-        """The given threshold, or else the lowest of those with the highest TSS."""
-        if self._threshold is None:
-            self.require()
-            missed, rejected = self.rates(self.present)
-            return self.present[np.argmax(np.round(rejected - missed, 12))]
-        if np.isnan(self._threshold):
+        """In the predictions' precision, so that float32(0.7) reaches a threshold of 0.7."""
+        threshold = self._threshold
+        if isinstance(threshold, Rule):
+            self.require(absences=threshold.uses_absences)
+            threshold = threshold.choose(self)
+        if np.isnan(threshold):
             raise Undefined("no threshold")
-        return self._threshold
+        return self.all.dtype.type(threshold)
 
     def bins(self, n_bins: int = CALIBRATION_BINS) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sites, expected presences and presences in bins of about equal size. Ties share a bin."""
@@ -76,44 +81,49 @@ class Sample:
         )
 
 
-def auc(sample: Sample) -> float:
-    sample.require()
-    below = np.searchsorted(sample.all, sample.present, "left").sum()
-    up_to = np.searchsorted(sample.all, sample.present, "right").sum()
+def auc(test: SpeciesTest) -> float:
+    test.require()
+    below = np.searchsorted(test.all, test.present, "left").sum()
+    up_to = np.searchsorted(test.all, test.present, "right").sum()
     # Mann and Whitney's U: ties count half, and pairs of two presences are taken out.
-    return (below + up_to - sample.n_present**2) / (2 * sample.n_present * sample.n_absent)
+    return (below + up_to - test.n_present**2) / (2 * test.n_present * test.n_absent)
 
 
-def pearson(sample: Sample) -> float:
-    sample.require(finite=True)
-    sample.require_spread()
-    values = sample.all.astype(np.float64)
-    lift = sample.present.mean(dtype=np.float64) - values.mean()
-    return lift / values.std() * np.sqrt(sample.n_present / sample.n_absent)
+def pearson(test: SpeciesTest) -> float:
+    test.require(finite=True)
+    test.require_spread()
+    values = test.all.astype(np.float64)
+    difference = test.present.mean(dtype=np.float64) - values.mean()
+    return difference / values.std() * np.sqrt(test.n_present / test.n_absent)
 
 
-def tss(sample: Sample) -> float:
-    sample.require()
-    missed, rejected = sample.rates(sample.threshold)
-    return float(rejected - missed)
+def tss(test: SpeciesTest) -> float:
+    test.require()
+    omitted, specificity = test.rates(test.threshold)
+    return float(specificity - omitted)
 
 
-def omission(sample: Sample) -> float:
-    sample.require(absences=False)
-    return float(sample.rates(sample.threshold)[0])
+def omission(test: SpeciesTest) -> float:
+    test.require(absences=False)
+    return float(test.rates(test.threshold)[0])
 
 
-def boyce(sample: Sample) -> float:
+def f1(test: SpeciesTest) -> float:
+    test.require(absences=False)
+    return float(_F1(*test.confusion(test.threshold)))
+
+
+def boyce(test: SpeciesTest) -> float:
     """Hirzel's continuous index. Windows include both ends, so the top one has the best site."""
-    sample.require(finite=True)
-    sample.require_spread()
-    low, high = float(sample.all[0]), float(sample.all[-1])
+    test.require(finite=True)
+    test.require_spread()
+    low, high = float(test.all[0]), float(test.all[-1])
     width = BOYCE_WIDTH * (high - low)
     starts = np.linspace(low, high - width, BOYCE_WINDOWS)
     ends = np.linspace(low + width, high, BOYCE_WINDOWS)
     found, available = (
         np.searchsorted(values, ends, "right") - np.searchsorted(values, starts, "left")
-        for values in (sample.present, sample.all)
+        for values in (test.present, test.all)
     )
     ratios = found[available > 0] / available[available > 0]
     if len(ratios) < 3:
@@ -125,37 +135,43 @@ def boyce(sample: Sample) -> float:
     return np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]
 
 
-def brier(sample: Sample) -> float:
-    sample.require_probability()
-    squares = np.square(sample.all, dtype=np.float64).sum()
-    return (squares - 2 * sample.present.sum(dtype=np.float64) + sample.n_present) / len(sample.all)
+def brier(test: SpeciesTest) -> float:
+    test.require_probability()
+    squares = np.square(test.all, dtype=np.float64).sum()
+    return (squares - 2 * test.present.sum(dtype=np.float64) + test.n_present) / len(test.all)
 
 
-def calibration(sample: Sample) -> float:
+def calibration(test: SpeciesTest) -> float:
     """The mean gap between predicted and observed frequency, over the bins."""
-    sample.require_probability()
-    sites, expected, found = sample.bins()
+    test.require_probability()
+    sites, expected, found = test.bins()
     return np.abs(expected - found).sum() / sites.sum()
 
 
-def prevalence(sample: Sample) -> float:
-    sample.require(presences=False, absences=False)
-    return sample.n_present / len(sample.all)
+def prevalence(test: SpeciesTest) -> float:
+    test.require(presences=False, absences=False)
+    return test.n_present / len(test.all)
 
 
-def predicted_prevalence(sample: Sample) -> float:
-    sample.require_probability()
-    return sample.all.mean(dtype=np.float64)
+def predicted_prevalence(test: SpeciesTest) -> float:
+    test.require_probability()
+    return test.all.mean(dtype=np.float64)
 
 
-MEASURES: dict[str, Callable[[Sample], float]] = {
-    measure.__name__: measure
-    for measure in (
-        *(auc, pearson, tss, omission, boyce),
-        *(brier, calibration, prevalence, predicted_prevalence),
-    )
+METRICS: dict[str, Callable[[SpeciesTest], float]] = {
+    "auc": auc,
+    "pearson": pearson,
+    "tss": tss,
+    "omission": omission,
+    "f1": f1,
+    "boyce": boyce,
+    "brier": brier,
+    "calibration": calibration,
+    "prevalence": prevalence,
+    "predicted_prevalence": predicted_prevalence,
 }
-#: These use only the order or the pattern of the predictions, so any scale will do.
+#: These suit any scale, and records with a background as well as surveys.
 DISCRIMINATION = ("auc", "pearson", "tss", "omission", "boyce")
+NEED_THRESHOLD = frozenset({"tss", "omission", "f1"})
 NEED_PROBABILITY = ("brier", "calibration", "predicted_prevalence")
 LOWER_IS_BETTER = ("omission", "brier", "calibration")

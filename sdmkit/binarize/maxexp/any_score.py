@@ -43,10 +43,10 @@ def best_sizes(
     """The best k of each row, among its first ``known`` values, and its expected score."""
     require_short(rising.shape[1])
     sizes, expected = np.zeros(len(rising), np.int64), np.zeros(len(rising))
-    # Sites of like richness have their probable counts in common, which keeps the tables small.
-    richness = np.sqrt(np.nansum(rising, axis=1)) // 3
-    for n, level in np.unique(np.column_stack([known, richness])[known > 0], axis=0):
-        rows = np.flatnonzero((known == n) & (richness == level))
+    # Sites of similar richness have the same probable counts, which keeps the tables small.
+    groups = np.sqrt(np.nansum(rising, axis=1)) // 3
+    for n, group in np.unique(np.column_stack([known, groups])[known > 0], axis=0):
+        rows = np.flatnonzero((known == n) & (groups == group))
         falling = np.ascontiguousarray(rising[rows, : int(n)][:, ::-1].T, np.float64)
         sizes[rows], expected[rows] = _scan(falling, score)
     return sizes, expected

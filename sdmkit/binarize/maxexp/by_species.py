@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,20 +13,22 @@ from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score
 from sdmkit.core.axes import grid_dims
 from sdmkit.core.lift_raster import as_species_array
+from sdmkit.core.names import list_names
+from sdmkit.core.types import Predictions, Raster
 
 # Up to this many values, whole maps are gathered and sorted. Beyond it, gathering them from
 # chunks that each hold all species would keep the entire raster in memory.
 _MOST_GATHERED = 2**25
 
 
-def presence(predicted: Any, score: Score, ranking: Ranking) -> xr.DataArray:
+def presence(predicted: Raster, score: Score, ranking: Ranking) -> xr.DataArray:
     maps, cells = _maps(predicted)
     if _can_gather(maps, score):
         function = partial(_by_map, ranking.presence, len(cells), None)
         result = _apply_to_maps(function, maps, cells, cells, np.float32)
     else:
         maps = maps if maps.chunks else maps.chunk("auto")
-        odds = _scan(maps, cells, score).isel(output=0)
+        odds = _best_cuts(maps, cells, score).isel(output=0)
         result = xr.apply_ufunc(
             large_maps.reaches, maps, odds, dask="parallelized", output_dtypes=[np.float32]
         )
@@ -35,22 +36,37 @@ def presence(predicted: Any, score: Score, ranking: Ranking) -> xr.DataArray:
     return result.rename("presence").assign_attrs(MACRO_PRESENCE)
 
 
-def details(predicted: Any, score: Score, ranking: Ranking, names: tuple[str, str]) -> xr.Dataset:
+def details(
+    predicted: Raster, score: Score, ranking: Ranking, names: tuple[str, str]
+) -> xr.Dataset:
     maps, cells = _maps(predicted)
     if _can_gather(maps, score):
         function = partial(_by_map, ranking.details, len(cells), (2,))
         found = _apply_to_maps(function, maps, cells, ["output"], np.float64)
     else:
-        found = _scan(maps if maps.chunks else maps.chunk("auto"), cells, score)[..., 1:]
+        found = _best_cuts(maps if maps.chunks else maps.chunk("auto"), cells, score)[..., 1:]
     return found.drop_attrs(deep=False).assign_coords(output=list(names)).to_dataset("output")
 
 
-def count_cells(predicted: Any) -> int:
+def lowest_kept(predicted: Raster, binarize: Callable[[Raster], Predictions]) -> np.ndarray:
+    """Each species' lowest value among the cells that ``binarize`` makes present."""
+    maps, cells = _maps(predicted)
+    others = [dim for dim in maps.dims if dim not in ("species", *cells)]
+    if others:
+        raise ValueError(
+            f"Expected one map of each species, found also the dimension {list_names(others)}. "
+            "Select the present first, with .sel() or .isel()."
+        )
+    lowest = maps.where(binarize(predicted) == 1, np.inf).min(cells, skipna=False)
+    return np.atleast_1d(lowest.where(maps.notnull().any(cells)))
+
+
+def count_cells(predicted: Raster) -> int:
     maps, cells = _maps(predicted)
     return prod(maps.sizes[dim] for dim in cells)
 
 
-def _maps(predicted: Any) -> tuple[xr.DataArray, list[Hashable]]:
+def _maps(predicted: Raster) -> tuple[xr.DataArray, list[Hashable]]:
     """The array, and the dimensions of one map. Each time or scenario is a map of its own."""
     maps = as_species_array(predicted)
     if maps.dtype not in (np.float32, np.float64):
@@ -68,7 +84,7 @@ def _apply_to_maps(
     function: Callable[[np.ndarray], np.ndarray],
     maps: xr.DataArray,
     cells: list[Hashable],
-    output: list[Any],
+    output: list[Hashable],
     dtype: type,
 ) -> xr.DataArray:
     return xr.apply_ufunc(
@@ -92,7 +108,7 @@ def _by_map(
     return function(block.reshape(prod(outer), prod(cells))).reshape(*outer, *(shape or cells))
 
 
-def _scan(maps: xr.DataArray, cells: list[Hashable], score: Score) -> xr.DataArray:
+def _best_cuts(maps: xr.DataArray, cells: list[Hashable], score: Score) -> xr.DataArray:
     # Computed now: in one lazy graph, dask would hold every chunk from one pass to the next.
     maps = maps.transpose(..., *cells)
     coords = {name: c for name, c in maps.coords.items() if not set(c.dims) & set(cells)}

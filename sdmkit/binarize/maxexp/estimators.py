@@ -1,7 +1,6 @@
 """MaxExp and SSE: assemblages chosen from the probabilities alone."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,16 @@ from sdmkit.binarize.base import (
     Binarizer,
     count_threads,
     map_presence,
+    species_index,
 )
+from sdmkit.binarize.given_thresholds import label_thresholds
 from sdmkit.binarize.maxexp import any_score, expectation
 from sdmkit.binarize.ranking import Ranking
 from sdmkit.binarize.scores import Score, ScoreLike, require_average, resolve_score
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
 from sdmkit.core.lift import map_species
-from sdmkit.core.scales import require_probability_scale
+from sdmkit.core.scales import require_probability_scale, scale_of
+from sdmkit.core.types import Predictions
 lazy from sdmkit.binarize.maxexp import by_species
 
 DETAILS = ("k", "expected_score")
@@ -33,10 +35,11 @@ class MaxExp(Binarizer):
     ----------
     score
         ``"f1"``, ``"f2"``, any other F-beta such as ``"f0.5"``, ``"jaccard"``, ``"tss"``, or a
-        function of (tp, fp, fn, tn) that rises with tp and tn and falls with fp and fn.
+        function of (tp, fp, fn, tn) that rises with tp and tn and falls with fp and fn. As this is
+        a setting, there is no ``score`` method for scikit-learn: use `score_presence`.
     empty_score
-        The score of predicting nothing where nothing is present. The paper uses 0, which puts a
-        species in every cell. TSS ignores it.
+        The score of predicting nothing where nothing is present. The paper uses 0, which gives
+        every cell at least one species. TSS ignores it.
     average
         ``"samples"`` maximises each site's score. ``"macro"`` maximises each species' score over
         the sites given together, skipping missing ones. On a raster of more than 2²⁵ values it
@@ -64,16 +67,18 @@ class MaxExp(Binarizer):
         self.average = average
         self.n_jobs = n_jobs
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, as an array, data frame or raster like ``predicted``."""
         score, ranking = self._prepare(predicted, expect=False)
         if self.average == "samples":
             return map_presence(ranking.presence, predicted)
         if is_xarray(predicted):
             return by_species.presence(predicted, score, ranking)
-        return map_species(lambda p: ranking.presence(p.T).T, predicted, attrs=MACRO_PRESENCE)
+        return map_species(
+            lambda values: ranking.presence(values.T).T, predicted, attrs=MACRO_PRESENCE
+        )
 
-    def details(self, predicted: Any) -> Any:
+    def details(self, predicted: Predictions) -> Predictions:
         """The number chosen, ``k``, and its ``expected_score``.
 
         They are two columns with a row per site, or a Dataset for a raster. The macro form gives
@@ -92,7 +97,34 @@ class MaxExp(Binarizer):
             outputs=DETAILS,
         )
 
-    def _prepare(self, predicted: Any, expect: bool) -> tuple[Score, Ranking]:
+    def thresholds(self, predicted: Predictions) -> pd.Series:
+        """The lowest probability that the macro form keeps on this map, for each species.
+
+        Pass them to `FixedThreshold` to binarize this map and those of other times by the same
+        rule. A raster is read at once. A species without a range gets infinity, and one without
+        any value gets NaN.
+
+        Examples
+        --------
+        >>> present = pd.DataFrame({"pika": [0.9, 0.7, 0.1]})
+        >>> MaxExp("f1", average="macro").thresholds(present).to_dict()
+        {'pika': 0.7}
+        """
+        if self.average != "macro":
+            raise ValueError(
+                f"Expected average='macro', found {self.average!r}, which chooses the species of "
+                "each site and has no threshold for a species."
+            )
+        if is_xarray(predicted):
+            lowest = by_species.lowest_kept(predicted, self.transform)
+        else:
+            values = as_matrix(predicted)
+            kept = as_matrix(self.transform(predicted)) == 1
+            lowest = values.min(axis=0, where=kept, initial=np.inf)
+            lowest[np.isnan(values).all(axis=0)] = np.nan
+        return label_thresholds(lowest, species_index(predicted), scale_of(predicted))
+
+    def _prepare(self, predicted: Predictions, expect: bool) -> tuple[Score, Ranking]:
         score = resolve_score(self.score, self.empty_score)
         require_average(self.average)
         require_probability_scale(predicted, "MaxExp")
@@ -128,7 +160,7 @@ class SSE(Binarizer):
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Presence, as an array, data frame or raster like ``predicted``."""
         require_probability_scale(predicted, "SSE")
         ranking = Ranking(_expected_sizes, threads=count_threads(self.n_jobs, predicted))

@@ -5,7 +5,7 @@ the expected score of cutting at every bin edge. Further passes split only the t
 best edge, until nothing that matters is left to gain. Memory does not grow with the cells.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -50,7 +50,8 @@ def best_cuts(maps: da.Array, cell_dims: int, score: Score) -> np.ndarray:
             if bins.shape[1]:
                 cuts[index], beside = _choose(_Bins(*bins), score)
                 if len(beside):
-                    windows[index][: len(beside)] = (bins[:2, beside] / [[1], [_BINS]]).T
+                    keys, steps = bins[:2, beside]
+                    windows[index][: len(beside)] = np.column_stack([keys, steps / _BINS])
                     unsettled[index] = np.delete(bins, beside, axis=1)
         if not unsettled:
             break
@@ -58,7 +59,7 @@ def best_cuts(maps: da.Array, cell_dims: int, score: Score) -> np.ndarray:
 
 
 def reaches(values: np.ndarray, odds: np.ndarray) -> np.ndarray:
-    """Presence where the odds of ``values`` reach ``odds``, reckoned as for the bins."""
+    """Presence where the odds of ``values`` reach ``odds``, computed as for the bins."""
     with np.errstate(divide="ignore"):
         own = np.maximum(values / (1 - values.astype(np.float64)), _LEAST_ODDS)
     presence = (np.minimum(own, _MOST_ODDS) >= odds).astype(np.float32)
@@ -134,20 +135,22 @@ def _merge(kept: np.ndarray, windows: np.ndarray, sums: np.ndarray) -> np.ndarra
     return bins[:, np.argsort(-bins[0])]
 
 
-def _choose(bins: _Bins, score: Score) -> tuple[tuple[Any, ...], np.ndarray]:
+def _choose(bins: _Bins, score: Score) -> tuple[tuple[float, float, float], np.ndarray]:
     """The best cut, and the bins beside it that are still worth splitting."""
     # Half of a bin's cells at each of mean ± spread have its count, mean and variance.
     p = np.column_stack([bins.mean + bins.spread, bins.mean - bins.spread]).ravel()
     curve, empty = _expected_scores(p, bins.cells.repeat(2) / 2, score)
     last = int(curve[1::2].argmax())
-    k, best, total = bins.cells[: last + 1].sum(), curve[2 * last + 1], bins.cells @ bins.mean
+    k, best = bins.cells[: last + 1].sum(), curve[2 * last + 1]
+    expected_cells = bins.cells @ bins.mean
     beside = np.arange(last, min(last + 2, len(bins.key)))
     # About the most that moving some of these cells across the cut could gain.
-    slope = 2 / (1 + min(k, total, bins.cells.sum() - total))
+    slope = 2 / (1 + min(k, expected_cells, bins.cells.sum() - expected_cells))
     if slope * (bins.cells * bins.spread)[beside].sum() < _TOLERANCE:
         beside = beside[:0]
     odds = np.int64(bins.key[last]).view(np.float64)
-    return ((np.inf, 0, empty) if empty >= best else (odds, k, best)), beside
+    cut = (np.inf, 0, empty) if empty >= best else (odds, k, best)
+    return cut, beside
 
 
 def _expected_scores(p: np.ndarray, cells: np.ndarray, score: Score) -> tuple[np.ndarray, float]:

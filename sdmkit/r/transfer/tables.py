@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 lazy import geopandas
 lazy import pyproj
+lazy import xarray as xr
 
-from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import list_names
 from sdmkit.data.sites.sites import Sites
 lazy from sdmkit.data.rasters.extraction import as_table
@@ -93,9 +93,9 @@ def unpack_sites(packed: Packed) -> Sites:
     )
 
 
-def covariate_table(covariates: Any) -> pd.DataFrame:
+def covariate_table(covariates: pd.DataFrame | xr.Dataset) -> pd.DataFrame:
     """The covariates of sites in memory, with one value at each site."""
-    if not is_xarray(covariates):
+    if isinstance(covariates, pd.DataFrame):
         return covariates
     if deep := [name for name, layer in covariates.items() if layer.ndim > 1]:
         raise ValueError(

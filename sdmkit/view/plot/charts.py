@@ -11,9 +11,9 @@ from sdmkit.analysis.scoring.evaluate import (
     evaluate,
     paired,
     require_surveys,
-    samples,
+    species_tests,
 )
-from sdmkit.analysis.scoring.metrics import Sample, Undefined, auc
+from sdmkit.analysis.scoring.metrics import SpeciesTest, Undefined, auc
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names, require_names
 from sdmkit.core.scales import SUITABILITY_SCALES, require_probability_scale, scale_named
@@ -101,16 +101,16 @@ def scores(table: pd.DataFrame, metric: str = "auc", *, ax: Axes | None = None) 
 
 def roc(predicted: Any, observed: Any, species: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw ROC curves, a line for each species. The inputs are those of `evaluate`."""
-    each = _samples(predicted, observed, species)
+    each = _tests_by_name(predicted, observed, species)
     axes = _square(ax, "false positive rate", "true positive rate")
     lines: list[Any] = []
     labels = []
-    for name, sample in each.items():
+    for name, test in each.items():
         try:
-            labels.append(f"{name} (AUC {auc(sample):.2f})")
+            labels.append(f"{name} (AUC {auc(test):.2f})")
         except Undefined:
             continue
-        missed, rejected = sample.rates(np.append(np.unique(sample.all), np.nan))
+        missed, rejected = test.rates(np.append(np.unique(test.all), np.nan))
         lines += axes.plot(1 - rejected, 1 - missed, **_look(len(lines), len(each)))
     if not lines:
         raise ValueError("Expected a species with both presences and absences, found none.")
@@ -130,16 +130,16 @@ def calibration(
     require_surveys(observed)
     require_count("n_bins", n_bins)
     if species is None:
-        values, answers, _ = paired(predicted, observed)
-        each = {"all species": Sample(values.ravel(), answers.ravel())}
+        values, seen, *_ = paired(predicted, observed)
+        each = {"all species": SpeciesTest(values.ravel(), seen.ravel())}
     else:
-        each = _samples(predicted, observed, species)
-    for name, sample in each.items():
+        each = _tests_by_name(predicted, observed, species)
+    for name, test in each.items():
         try:
-            sample.require_probability()
+            test.require_probability()
         except Undefined as reason:
             raise ValueError(f"Expected probabilities of {name!r}, found {reason}.") from None
-    bins = (sample.bins(n_bins) for sample in each.values())
+    bins = (test.bins(n_bins) for test in each.values())
     curves = [np.array([expected, found]) / sites for sites, expected, found in bins]
     top = min(1.1 * max(curve.max() for curve in curves), 1) or 1
     axes = _square(ax, "predicted probability", "observed frequency", top)
@@ -260,11 +260,11 @@ def _square(ax: Axes | None, x: str, y: str, top: float = 1) -> Axes:
     return axes
 
 
-def _samples(predicted: Any, observed: Any, species: Any) -> dict[Any, Sample]:
-    values, answers, known = paired(predicted, observed)
+def _tests_by_name(predicted: Any, observed: Any, species: Any) -> dict[Any, SpeciesTest]:
+    values, seen, known, _ = paired(predicted, observed)
     names = choose_names(species, known, "species")
     chosen = known.get_indexer(names)
-    return dict(zip(names, samples(values[:, chosen], answers[:, chosen]), strict=True))
+    return dict(zip(names, species_tests(values[:, chosen], seen[:, chosen]), strict=True))
 
 
 def _require_table(table: Any, columns: list[str], source: str) -> None:

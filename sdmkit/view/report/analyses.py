@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from sdmkit.analysis.explaining.mess import mess
 from sdmkit.analysis.maps.change import change_areas, range_change
@@ -20,8 +21,9 @@ from sdmkit.analysis.scoring.cross_validate import (
 )
 from sdmkit.analysis.scoring.evaluate import count_records, evaluate
 from sdmkit.analysis.scoring.folds import Split, as_splits
-from sdmkit.binarize import MaxExp
-from sdmkit.binarize.base import PRESENCE
+from sdmkit.binarize import FixedThreshold, MaxExp
+from sdmkit.binarize.base import Binarizer
+from sdmkit.binarize.rules import RuleLike, resolve_rule
 from sdmkit.core.names import list_names, require_names
 from sdmkit.data.rasters.areas import has_areas
 from sdmkit.data.rasters.covariates import open_covariates
@@ -44,13 +46,17 @@ class Validation:
     splits: list[Split] | None = None
     skipped: str = ""
     surveys: pd.DataFrame | None = None
+    #: What the thresholds on the surveys do, in words.
+    survey_rule: str = ""
     #: Probabilities at the surveys, and what was found there.
     predicted: Any = None
     observed: Any = None
 
-    def cross_validate(self, model: Any, sites: Sites, cv: Any, progress: bool) -> None:
+    def cross_validate(
+        self, model: Any, sites: Sites, cv: Any, rule: RuleLike, progress: bool
+    ) -> None:
         automatic = isinstance(cv, str) and cv == "auto"
-        if cv is False or cv is None:
+        if cv is False:
             self.skipped = "it was not asked for"
         elif automatic and (len(sites.species) > AUTO_CV_SPECIES or len(sites) > AUTO_CV_SITES):
             self.skipped = "data of this size are refitted only on request. Pass cv= or scores="
@@ -58,7 +64,9 @@ class Validation:
             cv = None if automatic else cv
             try:
                 splits = as_splits(cv, sites)
-                self.scores = cross_validate(model, sites, splits, progress=progress)
+                self.scores = cross_validate(
+                    model, sites, splits, threshold=rule, progress=progress
+                )
             except ValueError as error:
                 if not automatic:
                     raise
@@ -83,7 +91,9 @@ class Validation:
             )
             self.splits = splits if fingerprint(splits) == scores.attrs.get("folds") else None
 
-    def score_surveys(self, model: Any, sites: Sites, surveys: Any, cube: Any) -> None:
+    def score_surveys(
+        self, model: Any, sites: Sites, surveys: Any, cube: Any, rule: RuleLike
+    ) -> None:
         if not isinstance(surveys, pd.DataFrame):
             raise ValueError(f"Expected a table from read_surveys, found {type(surveys).__name__}.")
         if cube is None and not set(model.schema_.covariates) <= set(surveys.columns):
@@ -93,7 +103,8 @@ class Validation:
         )
         # A covariate of 0 and 1 would pass for a species.
         self.observed = surveys.drop(columns=list(model.schema_.covariates), errors="ignore")
-        self.surveys = evaluate(self.predicted, self.observed, records=sites)
+        self.surveys = evaluate(self.predicted, self.observed, threshold=rule, records=sites)
+        self.survey_rule = resolve_rule(rule).aim
 
 
 @dataclass
@@ -121,7 +132,10 @@ class Maps:
         # The covariates are cut down first, so a continent costs no more predictions than a county.
         small = {period: _sample(model, each, pixels) for period, each in cubes.items()}
         probability = {period: model.predict_proba(each) for period, each in small.items()}
-        ranges = _ranges(binarizer, probability)
+        rule = _for_all_periods(binarizer, probability["present"])
+        ranges: dict[str, Any] = {
+            period: rule.transform(each) for period, each in probability.items()
+        }
         options = {"species": shown, "check_units": False}  # Checked just above.
         layers = {
             "suitability": model.predict(small["present"], **options),
@@ -158,17 +172,11 @@ def open_cube(model: Any, source: Any, like: Any = None) -> Any:
     return open_covariates(source, categorical=model.schema_.categorical, like=like)
 
 
-def _ranges(binarizer: Any, probability: dict[str, Any]) -> dict[str, Any]:
-    if not (isinstance(binarizer, MaxExp) and binarizer.average == "macro"):
-        return {period: binarizer.transform(each) for period, each in probability.items()}
-    # Chosen anew, a species' threshold would sink with its probabilities and hide its decline.
-    present = probability["present"]
-    inside = binarizer.transform(present) == 1
-    limits = present.where(inside, np.inf).min(["y", "x"]).compute().variable
-    return {
-        period: (each >= limits).astype(np.float32).where(each.notnull()).assign_attrs(PRESENCE)
-        for period, each in probability.items()
-    }
+def _for_all_periods(binarizer: Binarizer, present: xr.DataArray) -> Binarizer:
+    """The macro form would lower its thresholds for a worse future, and so hide a decline."""
+    if isinstance(binarizer, MaxExp) and binarizer.average == "macro":
+        return FixedThreshold(binarizer.thresholds(present))
+    return binarizer
 
 
 def _sample(model: Any, cube: Any, pixels: int) -> Any:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 import sdmkit
-from sdmkit.analysis.scoring.metrics import MEASURES
+from sdmkit.analysis.scoring.metrics import METRICS
 from sdmkit.core.names import list_names
 from sdmkit.core.summary import Summary
 from sdmkit.data.rasters.grids import describe_bounds
@@ -159,4 +159,4 @@ def _performance(validation: Validation) -> str:
 
 
 def _metrics(table: Any) -> list[str]:
-    return [name for name in getattr(table, "columns", ()) if name in MEASURES]
+    return [name for name in getattr(table, "columns", ()) if name in METRICS]

@@ -14,6 +14,7 @@ from sdmkit.analysis.explaining.responses import response_curves
 from sdmkit.analysis.samples import require_sites
 from sdmkit.analysis.scoring.evaluate import count_records
 from sdmkit.binarize import MaxExp
+from sdmkit.binarize.rules import RuleLike, resolve_rule
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names, require_names
 from sdmkit.data.sites.sites import Sites
@@ -33,6 +34,7 @@ def report(
     surveys: Any = None,
     cv: Any = "auto",
     scores: pd.DataFrame | None = None,
+    threshold: RuleLike = "max-tss",
     binarizer: Any = None,
     species: Any = None,
     max_species: int = 50,
@@ -59,6 +61,9 @@ def report(
         for up to 200 species and 100,000 sites, and says so where it does not.
     scores
         The result of an earlier :func:`cross_validate`, which is then not run again.
+    threshold
+        The rule for TSS, omission and F1, as in `SpeciesThreshold`. It cannot be a number, because
+        the folds are scored on suitability and the surveys on probability.
     binarizer
         What makes ranges of probabilities, fitted if it learns. By default
         ``MaxExp("f1", average="macro")``, whose thresholds for the present hold for the future.
@@ -81,6 +86,7 @@ def report(
     require_names(model.species_, sites.species, "species of the model in the sites")
     if future is not None and cube is None:
         raise ValueError("Expected the present as cube=, to compare the future with, found none.")
+    resolve_rule(threshold)
     shown = _choose_species(model, sites, species, max_species)
     sources = [citations] if isinstance(citations, str) else list(citations)
     with new_page(path, overwrite) as draft:
@@ -91,9 +97,9 @@ def report(
             binarizer = MaxExp("f1", average="macro") if binarizer is None else binarizer
             maps = Maps.compute(model, sites, cube, future, binarizer, shown)
         if surveys is not None:
-            validation.score_surveys(model, sites, surveys, cube)
+            validation.score_surveys(model, sites, surveys, cube, threshold)
         if scores is None:
-            validation.cross_validate(model, sites, cv, progress)
+            validation.cross_validate(model, sites, cv, threshold, progress)
         else:
             validation.adopt(scores, model, sites, cv)
         if not show_records:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sdmkit.analysis.explaining.collinearity import collinearity
 from sdmkit.analysis.scoring.evaluate import by_abundance, count_records
-from sdmkit.analysis.scoring.metrics import MEASURES
+from sdmkit.analysis.scoring.metrics import METRICS
 from sdmkit.core.summary import Summary
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view import plot
@@ -25,7 +25,14 @@ from sdmkit.view.report.odmap import binarizer_name
 #: A species with fewer records than this is pointed out.
 FEW_RECORDS = 10
 MOST_CURVES = 100
-HEADINGS = {"auc": "AUC", "tss": "TSS", "pearson": "Pearson", "boyce": "Boyce", "brier": "Brier"}
+HEADINGS = {
+    "f1": "F1",
+    "auc": "AUC",
+    "tss": "TSS",
+    "pearson": "Pearson",
+    "boyce": "Boyce",
+    "brier": "Brier",
+}
 
 
 @dataclass
@@ -82,13 +89,10 @@ def validation_section(model: Any, sites: Sites, validation: Validation) -> Sect
     if (scores := validation.scores) is None:
         section.warnings.append(f"The model was not cross-validated: {validation.skipped}.")
     else:
-        rule = scores.attrs.get("threshold")
         section.paragraphs.append(
             f"Cross-validation: {scores.attrs.get('cv', 'as given')}. Each fold's records are "
-            "contrasted with its other sites, which are no true absences."
-            + {None: "", "max-tss": " Thresholds maximise the TSS on the training sites."}.get(
-                rule, f" Thresholds omit a share of {rule} of the training presences."
-            )
+            "compared with its other sites, which are not true absences. "
+            + scores.attrs.get("threshold", "")
         )
         if model.tuning_ is not None:
             section.warnings.append(
@@ -188,8 +192,8 @@ def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
     scores: Any = validation.surveys
     predicted, surveys = validation.predicted, validation.observed
     section.paragraphs.append(
-        f"The final model is scored on {len(predicted):,} presence-absence surveys. There, TSS and "
-        "omission are at the threshold that suits the surveys best."
+        f"The final model is scored on {len(predicted):,} presence-absence surveys. For TSS, "
+        f"omission and F1, each threshold {validation.survey_rule} on these surveys."
     )
     if "surveys" in model.calibration_:
         section.warnings.append(
@@ -208,7 +212,7 @@ def _add_surveys(section: Section, model: Any, validation: Validation) -> None:
 
 def _overall(scores: pd.DataFrame) -> pd.DataFrame:
     classes = by_abundance(scores).astype({"abundance": str})
-    metrics = [name for name in classes if name in MEASURES]
+    metrics = [name for name in classes if name in METRICS]
     overall = {"abundance": "all", **classes[["n_species", "n_scored"]].sum()}
     overall |= {"fewest": classes["fewest"].min(), "most": classes["most"].max()}
     overall |= scores.groupby("species", observed=True)[metrics].mean().mean().to_dict()
