@@ -3,30 +3,36 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 import xarray as xr
-lazy from odc.geo.xr import xr_zeros
+lazy from odc.geo.geobox import GeoBox
 
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.names import require_names
+from sdmkit.core.types import Crs, FilePath, Raster
 from sdmkit.data.crs import as_wkt, transformer
 from sdmkit.data.rasters import alignment, regions
+from sdmkit.data.rasters.cube import build_cube
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
-from sdmkit.data.rasters.layers_xarray import DECODED, array_layers, file_layers
+from sdmkit.data.rasters.layers_xarray import array_layers, file_layers
 from sdmkit.data.rasters.sources import Source, find_sources
 lazy from sdmkit.data.rasters.layers_table import table_layers
 
+#: Anything that `open_covariates` accepts.
+type RasterSource = (
+    FilePath | Raster | pd.DataFrame | Iterable[RasterSource] | Mapping[Hashable, RasterSource]
+)
+
 
 def open_covariates(
-    source: Any,
+    source: RasterSource,
     *,
     categorical: Iterable[Hashable] = (),
-    like: Any = None,
-    crs: Any = None,
-    region: Any = None,
+    like: RasterSource | GeoBox | Grid | None = None,
+    crs: Crs | None = None,
+    region: regions.Region | None = None,
     nodata: Mapping[Hashable, float | None] | None = None,
 ) -> xr.Dataset:
     """Open rasters as one lazy Dataset on one grid, with a variable per covariate.
@@ -50,7 +56,7 @@ def open_covariates(
         cropped to them, and a cell whose centre lies outside is missing.
     nodata
         For named layers, a stored value that means missing, or None if there is none but what
-        the file declares. Either way, no sentinel such as −9999 is then looked for.
+        the file declares. Either way, no undeclared code such as −9999 is then looked for.
 
     Returns
     -------
@@ -81,16 +87,10 @@ def open_covariates(
     if region is not None:
         grid, outline = regions.crop(grid, region)
     alignment.require_overlap(layers, grid)
-    arrays = alignment.align(layers, grid, alignment.choose_chunks(layers, grid), outline)
-    encoding = {"grid_mapping": "spatial_ref", DECODED: True}
-    variables = {
-        layer.name: xr.Variable((*layer.extra, "y", "x"), array, layer.attrs, encoding)
-        for layer, array in zip(layers, arrays, strict=True)
-    }
-    return xr.Dataset(variables, _extra_coords(layers) | grid.coords())
+    return build_cube(layers, grid, outline)
 
 
-def _layers(source: Any) -> list[Layer]:
+def _layers(source: RasterSource) -> list[Layer]:
     if isinstance(source, xr.Dataset | xr.DataArray):
         return array_layers(source)
     if isinstance(source, pd.DataFrame):
@@ -150,8 +150,9 @@ def _declare(
         if layer.name in categorical:
             layer.attrs["categorical"] = 1
         if layer.name in nodata:
-            added = () if (code := nodata[layer.name]) is None else (code,)
-            layer.coding = replace(layer.coding, nodata=layer.coding.nodata + added, guess=False)
+            code = nodata[layer.name]
+            codes = layer.coding.nodata + (() if code is None else (float(code),))
+            layer.coding = replace(layer.coding, nodata=codes, suspects=())
 
 
 def _assign_crs(layers: list[Layer], wkt: str | None) -> None:
@@ -168,25 +169,14 @@ def _assign_crs(layers: list[Layer], wkt: str | None) -> None:
         layer.grid = replace(layer.grid, wkt=layer.grid.wkt or wkt)
 
 
-def _grid_like(like: Any, layers: list[Layer], wkt: str | None) -> Grid:
-    if isinstance(like, str) and (named := [layer for layer in layers if layer.name == like]):
-        return named[0].grid
-    if hasattr(type(like), "affine"):  # odc-geo's GeoBox
-        like = xr_zeros(like, chunks=(-1, -1))
-    grid = like if isinstance(like, Grid) else alignment.common_grid(_layers(like))
+def _grid_like(like: RasterSource | GeoBox | Grid, layers: list[Layer], wkt: str | None) -> Grid:
+    by_name = {layer.name: layer for layer in layers}
+    if isinstance(like, str) and like in by_name:
+        grid = by_name[like].grid
+    elif isinstance(like, Grid):
+        grid = like
+    elif isinstance(like, GeoBox):
+        grid = Grid.from_affine(like.affine, like.shape.yx, as_wkt(str(like.crs or "")), "like=")
+    else:
+        grid = alignment.common_grid(_layers(like))
     return replace(grid, wkt=grid.wkt or wkt)
-
-
-def _extra_coords(layers: list[Layer]) -> dict[Any, Any]:
-    """The labels of dimensions such as time, on which the layers must agree."""
-    coords: dict[Any, Any] = {}
-    sizes: dict[Hashable, int] = {}
-    for layer in layers:
-        differ = [dim for dim, n in layer.extra.items() if sizes.setdefault(dim, n) != n]
-        differ += [k for k, v in layer.coords.items() if not coords.setdefault(k, v).equals(v)]
-        if differ:
-            raise ValueError(
-                f"Expected the same {list_names(dict.fromkeys(differ))} in all layers, found "
-                f"another in {layer.name!r} of {layer.origin}. Select the steps they share first."
-            )
-    return coords

@@ -1,23 +1,22 @@
 """The values of a raster at points."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sdmkit.data.rasters.covariates import open_covariates
+from sdmkit.data.rasters.chunk_reading import Blocks, Chunk, ChunkReader
+from sdmkit.data.rasters.covariates import RasterSource, open_covariates
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.locating import locate
-from sdmkit.data.rasters.scanning import Chunk, Scanner, take
-from sdmkit.data.records.coordinates import read_points
+from sdmkit.data.records.coordinates import PointSource, read_points
 
 #: Fewer points than this may lie outside by chance in a way that looks like a mix-up.
 FEWEST_TO_JUDGE = 5
 
 
-def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
+def extract(cube: RasterSource, points: PointSource) -> pd.DataFrame | xr.Dataset | xr.DataArray:
     """The values of the cells that hold the points, NaN for a point outside the raster.
 
     Each chunk that holds a point is read once, and no other.
@@ -25,7 +24,7 @@ def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
     Parameters
     ----------
     cube
-        Covariates, as or for `open_covariates`, or a result with a ``species`` dimension.
+        A cube, anything that `open_covariates` accepts, or a result with a ``species`` dimension.
     points
         A GeoDataFrame, a table with x and y or lon and lat, or an array of shape (n, 2).
         Points without a CRS are taken to be in the raster's.
@@ -43,14 +42,10 @@ def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
     >>> extract(cube, [(0.9, 0.1), (8, 8)])["rain"].tolist()
     [6.0, nan]
     """
-    is_result = isinstance(cube, xr.DataArray) and "species" in cube.dims
-    raster = open_covariates({"result": cube} if is_result else cube)
-    cells = locate(read_points(points), grid_of(raster), "points", FEWEST_TO_JUDGE)
-    values = along_sites(raster, read_cells(raster, cells))
     index = points.index if isinstance(points, pd.DataFrame | pd.Series) else None
-    if not is_result:
-        return as_table(values, index)
-    result = values["result"].rename(cube.name)
+    if not (isinstance(cube, xr.DataArray) and "species" in cube.dims):
+        return as_table(_at_points(open_covariates(cube), points), index)
+    result = _at_points(open_covariates({"result": cube}), points)["result"].rename(cube.name)
     if result.ndim > 2:
         return result
     table = pd.DataFrame(result.to_numpy(), index, cube.get_index("species"), copy=False)
@@ -58,22 +53,29 @@ def extract(cube: Any, points: Any) -> pd.DataFrame | xr.Dataset | xr.DataArray:
     return table
 
 
+def _at_points(cube: xr.Dataset, points: PointSource) -> xr.Dataset:
+    cells = locate(read_points(points), grid_of(cube), "points", FEWEST_TO_JUDGE)
+    return along_sites(cube, read_cells(cube, cells))
+
+
 def read_cells(cube: xr.Dataset, cells: np.ndarray) -> list[np.ndarray]:
     """Each variable's values of (cell, *extra), NaN where the cell is -1."""
-    scanner = Scanner((cube[name].variable for name in cube.data_vars), grid_of(cube))
-    values = [np.full((cells.size, *a.shape[:-2]), np.nan, a.dtype) for a in scanner.arrays]
-    for batch in scanner.batches(scanner.chunks(cells)):
-        for chunk, found in zip(batch, scanner.run(_pick, batch), strict=True):
-            for column, part in zip(values, found, strict=True):
-                column[chunk.which] = part
-    return values
+    reader = ChunkReader((layer.variable for layer in cube.data_vars.values()), grid_of(cube))
+    columns = [
+        np.full((cells.size, *array.shape[:-2]), np.nan, array.dtype) for array in reader.arrays
+    ]
+    for batch in reader.batches(reader.chunks_with(cells)):
+        for chunk, found in zip(batch, reader.run(_wanted_values, batch), strict=True):
+            for column, part in zip(columns, found, strict=True):
+                column[chunk.positions] = part
+    return columns
 
 
-def _pick(chunk: Chunk, *blocks: np.ndarray) -> list[np.ndarray]:
-    return take(blocks, chunk.local(chunk.cells))
+def _wanted_values(chunk: Chunk, blocks: Blocks) -> list[np.ndarray]:
+    return chunk.values_at(chunk.cells, blocks)
 
 
-def along_sites(cube: xr.Dataset, values: Sequence[Any]) -> xr.Dataset:
+def along_sites(cube: xr.Dataset, values: Sequence[np.ndarray]) -> xr.Dataset:
     """The cube's variables, with ``values`` along ``site`` in place of the grid."""
     variables = {
         name: (("site", *layer.dims[:-2]), column, layer.attrs)

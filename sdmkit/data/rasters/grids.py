@@ -1,13 +1,16 @@
 """A regular north-up grid, and where coordinates fall on it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyproj
 import rioxarray  # noqa: F401  (registers .rio)
 import xarray as xr
+from affine import Affine
+from numpy.typing import ArrayLike
 
+from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt, parse_crs, project
 
 #: In cells: a coordinate this close to an edge is on it, whatever floating point made of it.
@@ -27,6 +30,23 @@ class Grid:
     height: int
     width: int
     wkt: str | None = None
+
+    @classmethod
+    def from_affine(
+        cls, affine: Affine, shape: tuple[int, int], wkt: str | None, origin: str
+    ) -> Grid:
+        """The cells of a GDAL file or a GeoBox, whichever way their rows and columns run."""
+        height, width = shape
+        skew = abs(affine.b * height) / abs(affine.a or EDGE)
+        skew += abs(affine.d * width) / abs(affine.e or EDGE)
+        if skew > 0.01:
+            raise ValueError(
+                f"Expected rows that run east-west in {origin}, found a rotated grid. "
+                "Make it north-up first: gdalwarp in.tif out.vrt"
+            )
+        west = min(affine.c, affine.c + affine.a * width)
+        north = max(affine.f, affine.f + affine.e * height)
+        return cls(west, north, abs(affine.a), abs(affine.e), height, width, wkt)
 
     @property
     def crs(self) -> pyproj.CRS | None:
@@ -51,11 +71,11 @@ class Grid:
     def _spans_360(self) -> bool:
         return abs(self.width * self.dx - 360) < self.dx / 2
 
-    def x(self, cols: Any) -> np.ndarray:
+    def x(self, cols: ArrayLike) -> np.ndarray:
         """The x of the centres of columns."""
         return self.west + (np.asarray(cols) + 0.5) * self.dx
 
-    def y(self, rows: Any) -> np.ndarray:
+    def y(self, rows: ArrayLike) -> np.ndarray:
         """The y of the centres of rows."""
         return self.north - (np.asarray(rows) + 0.5) * self.dy
 
@@ -99,7 +119,16 @@ class Grid:
             return None
         return int(whole[0, 0]), int(whole[1, 0])
 
-    def coords(self) -> dict[str, Any]:
+    def corner_in(self, other: Grid) -> tuple[int, int] | None:
+        """The same, but only if ``other`` also has all our cells."""
+        corner = (0, 0) if self == other else self.offset_in(other)
+        if corner is None:
+            return None
+        top, left = corner
+        inside = 0 <= top <= other.height - self.height and 0 <= left <= other.width - self.width
+        return corner if inside else None
+
+    def coords(self) -> dict[Hashable, tuple]:
         """The coordinates of a cube, as rioxarray, odc-geo and GDAL read them."""
         transform = (self.west, self.dx, 0.0, self.north, 0.0, -self.dy)
         attrs = {"GeoTransform": " ".join(repr(float(term)) for term in transform)}
@@ -128,7 +157,7 @@ def cell_index(position: np.ndarray, size: int) -> np.ndarray:
     return np.where(inside, np.minimum(position + EDGE, size - 1), -1).astype(np.int64)
 
 
-def grid_of(raster: xr.Dataset | xr.DataArray, origin: str = "the raster") -> Grid:
+def grid_of(raster: Raster, origin: str = "the raster") -> Grid:
     """The grid of an xarray object with dimensions ``y`` and ``x``, in either direction."""
     if not {"y", "x"} <= set(raster.coords):
         raise ValueError(f"Expected x and y coordinates in {origin}, found {list(raster.coords)}.")

@@ -1,21 +1,27 @@
 """A layer: one covariate on its own grid, which reads any window on request."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
+import dask.array as da
 import numpy as np
+import xarray as xr
 
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.nodata import Coding
+from sdmkit.data.snapshots import Snapshot
 
 type Window = tuple[slice, ...]
-#: Reads a band's window as stored. A masked array marks cells hidden by a mask band.
+#: Reads a band's window, without its scale. A masked array marks cells hidden by a mask band.
 type Read = Callable[[int, Window], np.ndarray]
 
-SAMPLE_CELLS = 2**20
+#: To judge a suspect code, this many cells are read, in this many windows.
+SAMPLE_CELLS, SAMPLE_WINDOWS = 2**20, 32
+#: The most values of such a sample that are kept.
+KEPT_VALUES = 2**14
 
 
 class Store(Protocol):
@@ -24,6 +30,10 @@ class Store(Protocol):
     @property
     def token(self) -> str:
         """Changes when the numbers do."""
+
+    @property
+    def snapshot(self) -> Snapshot | None:
+        """The state of the file that we opened. A caller's own xarray object has none."""
 
     def open(self) -> AbstractContextManager[Read]: ...
 
@@ -42,10 +52,12 @@ class Layer:
     band: int = 0
     #: Whether reading this band decodes the store's other bands too.
     interleaved: bool = False
-    #: Whether the store runs south to north, and east to west.
-    flipped: tuple[bool, bool] = (False, False)
+    #: Whether the store's rows, and its columns, run against those of ``grid``.
+    south_up: bool = False
+    east_to_west: bool = False
+    #: The sizes of the dimensions beside y and x.
     extra: dict[Hashable, int] = field(default_factory=dict)
-    coords: dict[Hashable, Any] = field(default_factory=dict)
+    coords: dict[Hashable, xr.Variable] = field(default_factory=dict)
     attrs: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -59,67 +71,77 @@ class Layer:
         return np.float64 if self.categorical and not exact else np.float32
 
     @property
-    def identity(self) -> tuple[Any, ...]:
+    def identity(self) -> tuple[str, str]:
         """Everything that its values depend on."""
-        parts = self.band, self.grid, self.coding, self.flipped, self.categorical, self.extra
+        directions = self.south_up, self.east_to_west
+        parts = self.band, self.grid, self.coding, directions, self.categorical, self.extra
         return self.store.token, repr(parts)
+
+    def north_up[Array: (np.ndarray, da.Array)](self, values: Array) -> Array:
+        """Values in the order of the store, turned to the order of the grid."""
+        if self.south_up:
+            values = values[..., ::-1, :]
+        return values[..., ::-1] if self.east_to_west else values
 
     def read(self, read: Read, window: Window) -> np.ndarray:
         """Decoded values of a window of the north-up grid."""
-        sizes = self.grid.height, self.grid.width
-        stored = [
-            slice(size - part.stop, size - part.start) if flip else part
-            for part, size, flip in zip(window[-2:], sizes, self.flipped, strict=True)
-        ]
-        values = self._decode(read, read(self.band, (*window[:-2], *stored)))
-        return values[..., :: -1 if self.flipped[0] else 1, :: -1 if self.flipped[1] else 1]
+        *leading, rows, cols = window
+        stored = read(self.band, (*leading, *self._in_store(rows, cols)))
+        return self.north_up(self._decode(read, stored))
 
     def read_cells(self, read: Read, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """Decoded values of single cells of the north-up grid."""
-        rows = self.grid.height - 1 - rows if self.flipped[0] else rows
-        cols = self.grid.width - 1 - cols if self.flipped[1] else cols
-        places = zip(rows.tolist(), cols.tolist(), strict=True)
-        raw = [read(self.band, (slice(row, row + 1), slice(col, col + 1))) for row, col in places]
-        return self._decode(read, np.ma.concatenate(raw)).ravel()
+        stored = [
+            read(self.band, self._in_store(slice(row, row + 1), slice(col, col + 1)))
+            for row, col in zip(rows.tolist(), cols.tolist(), strict=True)
+        ]
+        return self._decode(read, np.ma.concatenate(stored)).ravel()
 
-    def _decode(self, read: Read, raw: np.ndarray) -> np.ndarray:
-        values = self.coding.decode(np.ma.getdata(raw), self.dtype, partial(self.sample, read))
-        if np.ma.is_masked(raw):
-            values[np.ma.getmaskarray(raw)] = np.nan
+    def _in_store(self, rows: slice, cols: slice) -> Window:
+        if self.south_up:
+            rows = slice(self.grid.height - rows.stop, self.grid.height - rows.start)
+        if self.east_to_west:
+            cols = slice(self.grid.width - cols.stop, self.grid.width - cols.start)
+        return rows, cols
+
+    def _decode(self, read: Read, stored: np.ndarray) -> np.ndarray:
+        callers_own = self.store.snapshot is None
+        sample = partial(self._sample, read)
+        values = self.coding.decode(np.ma.getdata(stored), self.dtype, sample, copy=callers_own)
+        if np.ma.is_masked(stored):
+            values[np.ma.getmaskarray(stored)] = np.nan
         return values
 
-    def sample(self, read: Read) -> np.ndarray:
+    def _sample(self, read: Read) -> np.ndarray:
         """Stored numbers from across the layer: the same ones whichever chunk asks."""
-        if not (kept := _kept_sample(self.store.token, self.band)):
-            first = (slice(0, 1),) * len(self.extra)
-            parts = [read(self.band, (*first, *window)) for window in self._sample_windows()]
+        kept = _kept_sample(self.store.token, self.band)
+        if not kept:
+            first_step = (slice(0, 1),) * len(self.extra)
+            parts = [read(self.band, (*first_step, *window)) for window in self._sample_windows()]
             values = np.concatenate([np.ma.compressed(part) for part in parts])
-            values = values[~np.isnan(values)]
-            # Thinning bounds what is kept; the ranks hold both extremes and any spike.
-            ranks = np.linspace(0, values.size - 1, min(values.size, 2**14)).astype(int)
-            kept.append(np.sort(values)[ranks])
+            values = np.sort(values[~np.isnan(values)])
+            # Evenly spaced ranks include both extremes, and any very frequent number.
+            ranks = np.linspace(0, values.size - 1, min(values.size, KEPT_VALUES)).astype(int)
+            kept.append(values[ranks])
         return kept[0]
 
     def _sample_windows(self) -> list[Window]:
         height, width = self.grid.height, self.grid.width
         if height * width <= SAMPLE_CELLS:
             return [(slice(0, height), slice(0, width))]
-        cols = width if self.block[-1] >= width else min(width, 256)
-        rows = min(height, max(1, SAMPLE_CELLS // 32 // cols))
-        steps = np.arange(32)
-        tops = (steps * (height - rows) // 31).tolist()
-        lefts = (steps * 13 % 32 * (width - cols) // 31).tolist()
-        return [(slice(t, t + rows), slice(x, x + cols)) for t, x in zip(tops, lefts, strict=True)]
+        striped = self.block[-1] >= width
+        cols = width if striped else min(width, 256)
+        rows = min(height, max(1, SAMPLE_CELLS // SAMPLE_WINDOWS // cols))
+        windows: list[Window] = []
+        for down in range(SAMPLE_WINDOWS):
+            across = down * 13 % SAMPLE_WINDOWS  # so that they don't all lie on the diagonal
+            top = down * (height - rows) // (SAMPLE_WINDOWS - 1)
+            left = across * (width - cols) // (SAMPLE_WINDOWS - 1)
+            windows.append((slice(top, top + rows), slice(left, left + cols)))
+        return windows
 
 
 @lru_cache(maxsize=256)
 def _kept_sample(token: str, band: int) -> list[np.ndarray]:
     """Holds a sample for the process: on a cluster, each task has its own copy of the layer."""
     return []
-
-
-def read_together(layers: Sequence[Layer], window: Window) -> np.ndarray:
-    """A window of layers that share a store, along a new first axis."""
-    with layers[0].store.open() as read:
-        values = [layer.read(read, window) for layer in layers]
-    return values[0][None] if len(values) == 1 else np.stack(values)

@@ -5,23 +5,23 @@ import mmap
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.io import DatasetReader
 
 from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
-from sdmkit.data.rasters.nodata import Coding
+from sdmkit.data.rasters.nodata import Coding, suspect_codes
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.snapshots import Snapshot, file_stamp
 
@@ -31,10 +31,12 @@ RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")
 
 @dataclass(frozen=True)
 class GdalStore:
+    """A file that GDAL reads."""
+
     path: str
     driver: str
     snapshot: Snapshot
-    masked: bool
+    has_mask_band: bool
 
     @property
     def token(self) -> str:
@@ -46,9 +48,9 @@ class GdalStore:
             yield partial(self._read, dataset)
 
     @contextmanager
-    def _handle(self) -> Iterator[Any]:
+    def _handle(self) -> Iterator[DatasetReader]:
         try:
-            _forget_older(self.path, self.token)
+            _clear_url_cache(self.path, self.token)
             if self.driver in TEXT_DRIVERS:
                 dataset, lock = _kept_open(self)
                 with lock:
@@ -63,13 +65,13 @@ class GdalStore:
                 f"Could not read {self.path}: {error.__cause__ or error} The file may be truncated."
             ) from error
 
-    def _read(self, dataset: Any, band: int, window: Window) -> np.ndarray:
+    def _read(self, dataset: DatasetReader, band: int, window: Window) -> np.ndarray:
         ranges = tuple((part.start, part.stop) for part in window)
-        return dataset.read(band, window=ranges, masked=self.masked)
+        return dataset.read(band, window=ranges, masked=self.has_mask_band)
 
 
 @lru_cache(maxsize=64)
-def _kept_open(store: GdalStore) -> tuple[Any, threading.Lock]:
+def _kept_open(store: GdalStore) -> tuple[DatasetReader, threading.Lock]:
     """A text grid is parsed from its top to find a row, and only its handle remembers where."""
     if file_stamp(store.path):
         _refuse_na(store.path)
@@ -97,7 +99,7 @@ def _refuse_na(path: str) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _forget_older(path: str, token: str) -> None:
+def _clear_url_cache(path: str, token: str) -> None:
     """GDAL keeps a URL's bytes for the life of the process, whatever the server has by now."""
     if "://" in path:
         with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
@@ -110,7 +112,7 @@ def gdal_layers(source: Source) -> list[Layer]:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
             if source.is_url:
-                _forget_older(path, before.token)
+                _clear_url_cache(path, before.token)
             dataset = rasterio.open(path)
     except RasterioIOError as error:
         raise ValueError(
@@ -120,13 +122,14 @@ def gdal_layers(source: Source) -> list[Layer]:
     with dataset, before.unchanged():
         grid = _grid(dataset, source)
         _require_whole(dataset, source)
-        masked = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
-        store = GdalStore(path, dataset.driver, source.snapshot(_files(dataset)), masked)
-        alpha = [masked and kind == ColorInterp.alpha for kind in dataset.colorinterp]
-        bands = [i for i in range(dataset.count) if not alpha[i]]
-        # Other software leaves stale names on a lone band, so there the file's name counts.
-        stem = "sdmkit_labels" in dataset.tags() and len(bands) == 1 and dataset.descriptions[0]
-        names = band_names(stem or source.stem, [dataset.descriptions[i] for i in bands])
+        has_mask_band = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
+        store = GdalStore(path, dataset.driver, source.snapshot(_files(dataset)), has_mask_band)
+        # An alpha band is the mask of the other bands, and not a layer.
+        indexes = [
+            i
+            for i, colour in enumerate(dataset.colorinterp)
+            if not (has_mask_band and colour == ColorInterp.alpha)
+        ]
         return [
             Layer(
                 name,
@@ -138,14 +141,24 @@ def gdal_layers(source: Source) -> list[Layer]:
                 _coding(dataset, i),
                 band=i + 1,
                 interleaved=dataset.interleaving == Interleaving.pixel,
-                flipped=(dataset.transform.e > 0, dataset.transform.a < 0),
+                south_up=dataset.transform.e > 0,
+                east_to_west=dataset.transform.a < 0,
                 attrs=_attrs(dataset, i),
             )
-            for name, i in zip(names, bands, strict=True)
+            for name, i in zip(_names(dataset, indexes, source), indexes, strict=True)
         ]
 
 
-def _files(dataset: Any) -> list[str]:
+def _names(dataset: DatasetReader, indexes: list[int], source: Source) -> list[str]:
+    descriptions = [dataset.descriptions[i] for i in indexes]
+    # Other software leaves outdated names on a single band, so only our own name is trusted.
+    written_by_us = "sdmkit_labels" in dataset.tags()
+    if written_by_us and len(descriptions) == 1 and descriptions[0]:
+        return descriptions
+    return band_names(source.stem, descriptions)
+
+
+def _files(dataset: DatasetReader) -> list[str]:
     """All that a raster is read from. GDAL lists a VRT's sources, but not those of a VRT in it."""
     files = list(dataset.files)
     for name in files:  # which grows
@@ -155,58 +168,58 @@ def _files(dataset: Any) -> list[str]:
     return files
 
 
-def band_names(stem: str, descriptions: list[Any]) -> list[str]:
+def band_names(stem: str, descriptions: Sequence[str | None]) -> list[str]:
     """The file's name for its only band; else the bands' own names, or their numbers."""
     if len(descriptions) == 1:
         return [stem]
-    if all(descriptions) and len(set(descriptions)) == len(descriptions):
-        return descriptions
+    names = [name for name in descriptions if name]
+    if len(set(names)) == len(descriptions):
+        return names
     return [f"{stem}_{number + 1}" for number in range(len(descriptions))]
 
 
-def _grid(dataset: Any, source: Source) -> Grid:
-    affine, (height, width) = dataset.transform, dataset.shape
-    if affine.is_identity and not dataset.crs:
+def _grid(dataset: DatasetReader, source: Source) -> Grid:
+    if dataset.transform.is_identity and not dataset.crs:
         raise ValueError(
             f"Expected a georeferenced raster in {source}, found no position or cell size. "
             "Its world file (.tfw) or header may be missing."
         )
-    if abs(affine.b * height / affine.a) + abs(affine.d * width / affine.e) > 0.01:
-        raise ValueError(
-            f"Expected rows that run east-west in {source}, found a rotated grid. "
-            "Make it north-up first: gdalwarp in.tif out.vrt"
-        )
-    west = min(affine.c, affine.c + affine.a * width)
-    north = max(affine.f, affine.f + affine.e * height)
-    return Grid(west, north, abs(affine.a), abs(affine.e), height, width, as_wkt(dataset.crs))
+    return Grid.from_affine(dataset.transform, dataset.shape, as_wkt(dataset.crs), str(source))
 
 
-def _require_whole(dataset: Any, source: Source) -> None:
+def _require_whole(dataset: DatasetReader, source: Source) -> None:
     """GDAL reads zeros past the end of a raw binary file."""
     sizes = [stamp[0] for stamp in map(file_stamp, dataset.files) if stamp]
     if dataset.driver in RAW_DRIVERS and sizes:
         packed = dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS")
         bits = int(packed or 8 * np.dtype(dataset.dtypes[0]).itemsize)
-        if max(sizes) < (needed := dataset.count * dataset.height * dataset.width * bits // 8):
+        needed = dataset.count * dataset.height * dataset.width * bits // 8
+        if max(sizes) < needed:
             raise OSError(
                 f"Expected {needed:,} bytes of cells for {source}, found {max(sizes):,}. "
                 "The file is truncated: download or copy it again."
             )
 
 
-def _coding(dataset: Any, i: int) -> Coding:
+def _coding(dataset: DatasetReader, i: int) -> Coding:
+    # rasterio's masked reading passes over the nodata value of a file that has a mask band too.
     nodata = dataset.nodatavals[i]
-    return Coding(() if nodata is None else (nodata,), dataset.scales[i], dataset.offsets[i])
+    return Coding(
+        nodata=() if nodata is None else (nodata,),
+        suspects=suspect_codes(np.dtype(dataset.dtypes[i]), declares_nodata=nodata is not None),
+        scale=dataset.scales[i],
+        offset=dataset.offsets[i],
+    )
 
 
-def _attrs(dataset: Any, i: int) -> dict[Any, Any]:
-    attrs: dict[Any, Any] = {"units": dataset.units[i]} if dataset.units[i] else {}
+def _attrs(dataset: DatasetReader, i: int) -> dict[Hashable, object]:
+    attrs: dict[Hashable, object] = {"units": dataset.units[i]} if dataset.units[i] else {}
     if dataset.tags(i + 1).get("categorical") == "1" or _has_class_names(dataset, i + 1):
         attrs["categorical"] = 1
     return attrs
 
 
-def _has_class_names(dataset: Any, band: int) -> bool:
+def _has_class_names(dataset: DatasetReader, band: int) -> bool:
     """As terra stores a factor, in a sidecar. rasterio gives no access to them."""
     sidecars = [name for name in dataset.files if name.endswith(".aux.xml") and file_stamp(name)]
     names = f"PAMRasterBand[@band='{band}']/CategoryNames/Category"

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +14,14 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from sdmkit.core.axes import AXIS_NAMES
+from sdmkit.core.missing import HUGE
 from sdmkit.core.names import list_names
+from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
-from sdmkit.data.rasters.nodata import HUGE, Coding
+from sdmkit.data.rasters.nodata import Coding, suspect_codes
 from sdmkit.data.rasters.sources import Source, natural_key
 from sdmkit.data.snapshots import Snapshot, file_stamp, open_stored
 
@@ -28,22 +31,17 @@ STORAGE_ATTRS = (
     *("scale_factor", "add_offset", "_Unsigned", "grid_mapping", "coordinates", "crs", "_CRS"),
     *("valid_min", "valid_max", "valid_range", "actual_range", "scales", "offsets"),
 )
-#: Marks, in its encoding, a variable whose sentinels have been dealt with.
+#: Marks, in its encoding, a variable in which no more codes for nodata are looked for.
 DECODED = "sdmkit_decoded"
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayStore:
+    """A variable in which xarray masks the declared nodata values as it is read."""
+
     variable: xr.Variable
     token: str
-    dtype: np.dtype
-    #: Of the file that we opened it from. A caller's own xarray object has none.
     snapshot: Snapshot | None
-
-    @property
-    def light(self) -> bool:
-        """Whether it holds no more than a reference to a file, and so is cheap in every task."""
-        return self.snapshot is not None
 
     @contextmanager
     def open(self) -> Iterator[Read]:
@@ -51,12 +49,13 @@ class ArrayStore:
 
     def _read(self, band: int, window: Window) -> np.ndarray:
         if self.snapshot:
-            return self.snapshot.read(self.variable, window).view(self.dtype)
-        return self.variable[window].compute(scheduler="synchronous").to_numpy().view(self.dtype)
+            return self.snapshot.read(self.variable, window)
+        return self.variable[window].compute(scheduler="synchronous").to_numpy()
 
 
 def file_layers(source: Source) -> list[Layer]:
     """The layers of a NetCDF file or a Zarr store."""
+    # Each layer is decoded later, in the same way as an xarray object that a caller passes.
     options: dict[str, Any] = {"mask_and_scale": False, "decode_times": False}
     try:
         if source.kind != "zarr":
@@ -92,7 +91,8 @@ def _require_whole(dataset: xr.Dataset, source: Source) -> None:
     """NetCDF-3 has no compression, and its library reads on past the end of a file."""
     with Path(source.local_path()).open("rb") as file:
         classic, size = file.read(3) == b"CDF", file.seek(0, os.SEEK_END)
-    needed = sum(v.nbytes for v in dataset.variables.values() if v.dtype.kind in "iuf")
+    numeric = [each for each in dataset.variables.values() if each.dtype.kind in "iuf"]
+    needed = sum(variable.nbytes for variable in numeric)
     if classic and size < needed:
         dataset.close()
         raise OSError(
@@ -102,7 +102,7 @@ def _require_whole(dataset: xr.Dataset, source: Source) -> None:
 
 
 def array_layers(
-    data: xr.Dataset | xr.DataArray,
+    data: Raster,
     origin: str = "the xarray object",
     snapshot: Snapshot | None = None,
 ) -> list[Layer]:
@@ -127,7 +127,8 @@ def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
         if {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"} & set(variable.attrs)
         and variable.size == 1
     ]
-    dataset = dataset.set_coords(mappings).rename({v: k for k, v in found.items() if v != k})
+    renamed = {dim: axis for axis, dim in found.items() if dim != axis}
+    dataset = dataset.set_coords(mappings).rename(renamed)
     if len(mappings) == 1 and mappings != ["spatial_ref"]:
         dataset = dataset.assign_coords(spatial_ref=dataset[mappings[0]].variable)
     if "x" in dataset.coords and str(found["x"]).lower().startswith("lon"):
@@ -135,10 +136,11 @@ def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
         longitudes = np.unwrap(dataset["x"].to_numpy().astype(np.float64), period=360)
         dataset = dataset.assign_coords(x=("x", longitudes, {"units": "degrees_east"}))
     in_km = re.fullmatch("km|kilomet(er|re)s?", str(dataset["x"].attrs.get("units")))
-    if in_km and (crs := dataset.rio.crs) and crs.linear_units == "metre":
+    if in_km and dataset.rio.crs and dataset.rio.crs.linear_units == "metre":
         # CF lets the axes have other units than their CRS, as Daymet's do.
-        metres = {d: (d, dataset[d].to_numpy().astype(float) * 1000, {"units": "m"}) for d in "yx"}
-        dataset = dataset.assign_coords(metres)
+        for axis in ("y", "x"):
+            metres = dataset[axis].to_numpy().astype(float) * 1000
+            dataset = dataset.assign_coords({axis: (axis, metres, {"units": "m"})})
     return dataset
 
 
@@ -154,7 +156,7 @@ def _find_axis(dataset: xr.Dataset, axis: str, origin: str) -> Hashable:
     )
 
 
-def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+def _as_dataset(data: Raster) -> xr.Dataset:
     """A stack of bands, as rioxarray opens a file, becomes a variable per band."""
     if isinstance(data, xr.Dataset):
         if list(data.data_vars) != ["band_data"]:
@@ -190,60 +192,105 @@ def _layer(
             "Give categories as numeric codes, or leave the variable out."
         )
     # A file's lone time step, or rioxarray's lone band, is no dimension of the covariate.
-    lone = [d for d, n in array.sizes.items() if n == 1 and (snapshot or d == "band")]
+    lone = [dim for dim, size in array.sizes.items() if size == 1 and (snapshot or dim == "band")]
     array = array.isel({dim: 0 for dim in lone if dim not in ("y", "x")}, drop=True)
     array = array.transpose(..., "y", "x")
-    attrs, dtype = array.attrs, array.dtype
-    if str(attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i":
-        dtype = np.dtype(f"u{dtype.itemsize}")
-    extra = dict(list(array.sizes.items())[:-2])
+    extra = {dim: array.sizes[dim] for dim in array.dims[:-2]}
     grid, y, x = grid_of(array, origin), array.get_index("y"), array.get_index("x")
-    # Variable.data would load an array that xarray has opened lazily without dask.
-    held = array.variable._data, file_stamp(array.encoding.get("source", ""))
-    token = tokenize(snapshot.token if snapshot else held, array.name)
+    if snapshot:
+        token = tokenize(snapshot.token, array.name)
+    else:
+        token = tokenize(array.variable, file_stamp(array.encoding.get("source", "")), array.name)
     return Layer(
         array.name,
         origin,
         replace(grid, wkt=grid.wkt or _implied_crs(array, dataset)),
-        ArrayStore(array.variable, token, dtype, snapshot),
-        dtype,
+        ArrayStore(_masked(array), token, snapshot),
+        _stored_dtype(array),
         _block(array),
-        _coding(array, dtype, stored=snapshot is not None),
-        flipped=(bool(y[0] < y[-1]), bool(x[0] > x[-1])),
+        _coding(array, from_file=snapshot is not None),
+        south_up=bool(y[0] < y[-1]),
+        east_to_west=bool(x[0] > x[-1]),
         extra=extra,
-        coords={k: c.variable for k, c in array.coords.items() if c.dims and {*c.dims} <= {*extra}},
-        attrs={key: value for key, value in attrs.items() if key not in STORAGE_ATTRS},
+        coords={
+            name: labels.variable
+            for name, labels in array.coords.items()
+            if labels.dims and set(labels.dims) <= set(extra)
+        },
+        attrs={key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS},
     )
 
 
-def _coding(array: xr.DataArray, dtype: np.dtype, stored: bool) -> Coding:
-    def numbers(name: str) -> list[float]:
-        codes = np.ravel(array.attrs.get(name, ()))
-        return (codes if dtype == array.dtype else codes.astype(dtype)).astype(float).tolist()
+def _masked(array: xr.DataArray) -> xr.Variable:
+    """The stored numbers, lazily, with NaN for each declared nodata value.
 
+    The scale is kept from xarray, because the valid range and undeclared codes come before it.
+    """
+    attrs: dict[Hashable, object] = {}
+    if _stored_dtype(array) != array.dtype:
+        attrs["_Unsigned"] = "true"
+    # xarray knows no attribute "nodata", and doesn't apply _Unsigned to "missing_value".
+    codes = _declared_nodata(array)
+    if codes:
+        attrs["missing_value"] = codes
+    if not attrs or array.dtype.kind == "b":
+        return array.variable
+    variable = array.variable.copy(deep=False)
+    variable.attrs, variable.encoding = attrs, {}
+    # It would warn that there are several nodata values, which is no fault.
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+        return xr.decode_cf(xr.Dataset({"layer": variable}))["layer"].variable
+
+
+def _coding(array: xr.DataArray, *, from_file: bool) -> Coding:
     def limits(name: str) -> list[float]:
-        # A limit of another type is in other units. One on an xarray object may be stale.
-        same = getattr(array.attrs.get(name), "dtype", object) == array.dtype
-        return numbers(name) if same and stored else []
+        # A limit of another type is in other units. One on an xarray object may be outdated.
+        same_type = getattr(array.attrs.get(name), "dtype", object) == array.dtype
+        return _stored_numbers(array, name) if same_type and from_file else []
 
+    suspects = suspect_codes(_stored_dtype(array), declares_nodata=bool(_declared_nodata(array)))
     return Coding(
-        tuple(code for name in NODATA_ATTRS for code in numbers(name) if not np.isnan(code)),
-        float(array.attrs.get("scale_factor", 1)),
-        float(array.attrs.get("add_offset", 0)),
-        guess=not array.encoding.get(DECODED),
-        valid=(
+        suspects=() if array.encoding.get(DECODED) else suspects,
+        valid_range=(
             max([-HUGE, *limits("valid_min"), *limits("valid_range")[:1]]),
             min([HUGE, *limits("valid_max"), *limits("valid_range")[1:]]),
         ),
+        scale=float(array.attrs.get("scale_factor", 1)),
+        offset=float(array.attrs.get("add_offset", 0)),
     )
 
 
+def _declared_nodata(array: xr.DataArray) -> list[float]:
+    codes = [*_stored_numbers(array, name) for name in NODATA_ATTRS]
+    return [code for code in codes if not np.isnan(code)]
+
+
+def _stored_numbers(array: xr.DataArray, attribute: str) -> list[float]:
+    """The numbers in an attribute, which are unsigned if the cells are."""
+    numbers, dtype = np.ravel(array.attrs.get(attribute, ())), _stored_dtype(array)
+    if dtype != array.dtype:
+        numbers = numbers.astype(dtype)
+    return numbers.astype(float).tolist()
+
+
+def _stored_dtype(array: xr.DataArray) -> np.dtype:
+    """NetCDF-3 has no unsigned types, and marks them by an attribute."""
+    unsigned = array.dtype.kind == "i" and str(array.attrs.get("_Unsigned")).lower() == "true"
+    return np.dtype(f"u{array.dtype.itemsize}") if unsigned else array.dtype
+
+
 def _block(array: xr.DataArray) -> tuple[int, ...]:
+    """The shape of the pieces that the array is stored in, or else is quickest to read in."""
     if array.chunks:
         return tuple(max(sizes) for sizes in array.chunks)
-    rows = {"x": array.sizes["x"]} if "source" in array.encoding else {**array.sizes, "y": 1}
-    stored: dict[Any, Any] = array.encoding.get("preferred_chunks") or rows
-    return tuple(int(np.max(stored.get(dim, 1))) for dim in array.dims)
+    sizes: Mapping[Hashable, int]
+    if array.encoding.get("preferred_chunks"):
+        sizes = array.encoding["preferred_chunks"]
+    elif "source" in array.encoding:  # a file without chunks is read by rows
+        sizes = {"x": array.sizes["x"]}
+    else:
+        sizes = {**array.sizes, "y": 1}
+    return tuple(int(np.max(sizes.get(dim, 1))) for dim in array.dims)
 
 
 def _implied_crs(array: xr.DataArray, dataset: xr.Dataset) -> str | None:

@@ -1,87 +1,98 @@
-"""From stored numbers to covariate values: nodata, undeclared sentinels, scale and offset."""
+"""From stored numbers to covariate values: codes for nodata, valid ranges, scale and offset."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-#: No measurement is this large. It covers ±3.4e38, −1.7e308, 1e20 and NetCDF's default fill.
-HUGE = 1e19
-SENTINELS = (9999, -999, -999.9, -9999, -9999.9, -32767, -32768, -99999, -999999)
-INT32_SENTINELS = (-(2**31), -(2**31) + 1)
+from sdmkit.core.missing import HUGE, NODATA_CODES, is_ordinary
 
-#: Gives values from across a layer. It is called only when a block holds a sentinel.
+#: Numbers that files use for nodata without declaring it. The first three can be real values.
+SUSPECT_CODES = (9999, -999, -999.9, *NODATA_CODES)
+# model/schema.py still builds its codes from these two.
+SENTINELS, INT32_SENTINELS = SUSPECT_CODES, ()
+
+#: Gives stored numbers from across a layer. It is called only when a block holds a suspect code.
 type Sample = Callable[[], np.ndarray]
+
+
+def suspect_codes(dtype: np.dtype, *, declares_nodata: bool) -> tuple[float, ...]:
+    """The numbers that may mean nodata in a layer that is stored as ``dtype``."""
+    if declares_nodata or dtype.kind not in "iu":
+        return SUSPECT_CODES
+    lowest = (-128,) if dtype == np.int8 else ()
+    return (*SUSPECT_CODES, np.iinfo(dtype).max, *lowest)
 
 
 @dataclass(frozen=True)
 class Coding:
-    """How a layer stores its values. ``guess`` allows undeclared sentinels."""
+    """What remains to be done to the numbers that a library reads from a layer.
 
+    Codes and the valid range refer to stored numbers, so the scale and the offset come last.
+    """
+
+    #: Always missing. These are Python numbers, which NumPy compares in the array's own
+    #: precision, so that they are rounded as the file's writer rounded them.
     nodata: tuple[float, ...] = ()
+    #: Missing if they stand apart from the layer's other values.
+    suspects: tuple[float, ...] = SUSPECT_CODES
+    valid_range: tuple[float, float] = (-HUGE, HUGE)
     scale: float = 1.0
     offset: float = 0.0
-    guess: bool = True
-    valid: tuple[float, float] = (-HUGE, HUGE)
 
-    def decode(self, raw: np.ndarray, dtype: type, sample: Sample | None = None) -> np.ndarray:
-        """A new array of ``dtype`` with NaN for missing."""
+    def decode(
+        self,
+        stored: np.ndarray,
+        dtype: DTypeLike,
+        sample: Sample | None = None,
+        *,
+        copy: bool = True,
+    ) -> np.ndarray:
+        """An array of ``dtype`` with NaN for missing. Without ``copy`` it may be ``stored``."""
         with np.errstate(over="ignore", invalid="ignore"):
             if (self.scale, self.offset) == (1, 0):
-                values: np.ndarray = raw.astype(dtype)
+                values = stored.astype(dtype, copy=copy)
             else:
-                values = (raw.astype(np.float64) * self.scale + self.offset).astype(dtype)
-            if raw.size == 0 or raw.dtype.kind == "b":
-                return values
-            low, high = np.fmin.reduce(raw, axis=None), np.fmax.reduce(raw, axis=None)
-            lowest, highest = self._valid(raw.dtype)
-            if low < lowest:
-                np.putmask(values, raw < lowest, np.nan)
-            if high > highest:
-                np.putmask(values, raw > highest, np.nan)
-            for code in self._declared(raw.dtype):
-                if low <= code <= high and abs(code) < HUGE:
-                    np.putmask(values, raw == code, np.nan)
-            for code in self._suspects(raw.dtype):
-                if low <= code <= high:
-                    found = raw == code
-                    if found.any() and self._is_sentinel(code, sample):
-                        np.putmask(values, found, np.nan)
+                values = np.multiply(stored, self.scale, dtype=np.float64)
+                values += self.offset
+                values = values.astype(dtype, copy=False)
+            if stored.size and stored.dtype.kind != "b":
+                self._mask(values, stored, sample)
         return values
 
-    def _valid(self, dtype: np.dtype) -> tuple[float, float]:
-        if dtype.kind != "f":
-            return self.valid
-        # In float16 a wider limit would round to infinity, which would then pass as a value.
-        largest = float(np.finfo(dtype).max)
-        return max(self.valid[0], -largest), min(self.valid[1], largest)
+    def _mask(self, values: np.ndarray, stored: np.ndarray, sample: Sample | None) -> None:
+        # The two extremes rule out most codes, without a pass over the cells for each of them.
+        low, high = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
+        # In float16 a Python float as large as HUGE would be infinite.
+        lowest, highest = map(np.float64, self.valid_range)
+        if low < lowest:
+            np.putmask(values, stored < lowest, np.nan)
+        if high > highest:
+            np.putmask(values, stored > highest, np.nan)
+        for code in self.nodata:
+            if low <= code <= high and abs(code) < HUGE:
+                np.putmask(values, stored == code, np.nan)
+        for code in self.suspects:
+            if low <= code <= high and code not in self.nodata:
+                found = stored == code
+                if found.any() and self._means_nodata(code, sample):
+                    np.putmask(values, found, np.nan)
 
-    def _declared(self, dtype: np.dtype) -> list[float]:
-        # Python numbers compare in the array's own precision, as the writer rounded them.
-        return [int(c) if dtype.kind != "f" and c % 1 == 0 else float(c) for c in self.nodata]
-
-    def _suspects(self, dtype: np.dtype) -> list[float]:
-        if not self.guess:
-            return []
-        codes: list[float] = [*SENTINELS, *INT32_SENTINELS]
-        if dtype.kind in "iu" and not self.nodata:
-            codes += [np.iinfo(dtype).max] + ([-128] if dtype == np.int8 else [])
-        return [code for code in codes if code not in self.nodata]
-
-    def _is_sentinel(self, code: float, sample: Sample | None) -> bool:
-        """A sentinel stands apart from the layer's values; a real extreme is approached by them."""
-        customary = code <= -9999
+    def _means_nodata(self, code: float, sample: Sample | None) -> bool:
+        """A code stands apart from the layer's values, while they come close to a real extreme."""
+        customary = code in NODATA_CODES
         if sample is None:
             return customary
         values = sample()
-        others = values[np.abs(values.astype(np.float64)) < HUGE]
-        for known in self._declared(values.dtype) + self._suspects(values.dtype):
+        others = values[is_ordinary(values)]
+        for known in self.nodata + self.suspects:
             others = others[others != known]
         if others.size == 0:
             return code != 255
         low, high = float(others.min()), float(others.max())
         if low < code < high:
-            # Among real values, a sentinel shows as a spike.
+            # Among real values, a code is far more frequent than the numbers near it.
             near = int((np.abs(others - np.float64(code)) < 0.01 * abs(code)).sum())
             return code < 0 and int((values == code).sum()) > max(10 * near, 10)
         gap = max(low - code, code - high)

@@ -2,24 +2,28 @@
 
 import math
 import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 import shapely.affinity
 lazy import geopandas as gpd
 
+from sdmkit.core.types import FilePath
 from sdmkit.data.crs import as_wkt, transformer
 from sdmkit.data.rasters.grids import EDGE, Grid, describe_bounds
 
+#: Polygons, a file of them, or (west, south, east, north).
+type Region = shapely.Geometry | gpd.GeoSeries | gpd.GeoDataFrame | FilePath | Sequence[float]
 
-def crop(grid: Grid, region: Any) -> tuple[Grid, shapely.Geometry]:
+
+def crop(grid: Grid, region: Region) -> tuple[Grid, shapely.Geometry]:
     """The part of ``grid`` around a region, and the region in that grid's coordinates."""
     outline = _outline(region, grid)
     if grid.in_degrees:
-        outline = _beside(outline, grid)
+        outline = _in_longitudes_of(outline, grid)
     west, south, east, north = outline.bounds
     if not np.isfinite(outline.bounds).all() or not (
         grid.circles_globe or outline.intersects(shapely.box(*grid.bounds))
@@ -64,7 +68,7 @@ def _cover(low: float, high: float, first: int, last: int) -> slice:
     return slice(math.floor(low + EDGE), math.ceil(high - EDGE))
 
 
-def _outline(region: Any, grid: Grid) -> shapely.Geometry:
+def _outline(region: Region, grid: Grid) -> shapely.Geometry:
     if isinstance(region, str | os.PathLike):
         if not Path(region).expanduser().exists():
             raise FileNotFoundError(f"Expected a file of polygons at {region}, found nothing.")
@@ -80,7 +84,9 @@ def _outline(region: Any, grid: Grid) -> shapely.Geometry:
                 f"Expected a region as (west, south, east, north), found {tuple(region)}. "
                 "terra's extents have another order: xmin, xmax, ymin, ymax."
             )
-        region = shapely.box(west, south, east + 360 * (east < west and grid.in_degrees), north)
+        if east < west:  # across the date line
+            east += 360
+        region = shapely.box(west, south, east, north)
     shapes = gpd.GeoSeries(getattr(region, "geometry", region))
     outline = shapely.union_all(shapely.make_valid(shapes.to_numpy()))
     if not outline.area > 0:
@@ -88,7 +94,8 @@ def _outline(region: Any, grid: Grid) -> shapely.Geometry:
             "Expected polygons or (west, south, east, north) as the region, found nothing with "
             "an area. Buffer points or lines first."
         )
-    if (convert := transformer(as_wkt(shapes.crs), grid.wkt)) is None:
+    convert = transformer(as_wkt(shapes.crs), grid.wkt)
+    if convert is None:
         return outline
     # Straight sides bend in another CRS.
     dense = shapely.segmentize(outline, outline.envelope.length / 2000)
@@ -102,7 +109,7 @@ def _outline(region: Any, grid: Grid) -> shapely.Geometry:
     return shapely.transform(dense, move)
 
 
-def _beside(outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+def _in_longitudes_of(outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     """The outline in the longitudes of the grid, and in one piece across the date line."""
 
     def turned(shape: shapely.Geometry, turns: int) -> shapely.Geometry:

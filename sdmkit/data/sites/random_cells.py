@@ -14,8 +14,8 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from sdmkit.data.rasters.areas import areas_in, has_areas
+from sdmkit.data.rasters.chunk_reading import Blocks, Chunk, ChunkReader
 from sdmkit.data.rasters.grids import Grid
-from sdmkit.data.rasters.scanning import Chunk, Scanner, take
 from sdmkit.data.sites.store import RowBuffer
 
 
@@ -69,8 +69,8 @@ def scan(
     Without ``bias`` the draw passes over ``cells``. Their values are added to the buffer.
     """
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
-    scanner = Scanner((layer.variable for layer in layers), grid)
-    chunks = scanner.chunks(cells, everywhere=n > 0)
+    scanner = ChunkReader((layer.variable for layer in layers), grid)
+    chunks = scanner.all_chunks(cells) if n else scanner.chunks_with(cells)
     race = _Race(_Draw(n, seed, bias is not None), buffer)
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
     with bar:
@@ -110,7 +110,7 @@ class _Race:
             self._chance = min(1.0, self.draw.deadline * self.leaders.weight.max())
 
 
-def _scan_chunk(draw: _Draw, chunk: Chunk, *blocks: np.ndarray) -> tuple[Found, Found]:
+def _scan_chunk(draw: _Draw, chunk: Chunk, blocks: Blocks) -> tuple[Found, Found]:
     """The chunk's wanted cells that are valid, and its earliest arrivals."""
     layers = blocks[:-1] if draw.biased else blocks
     valid = np.ones(chunk.shape, bool)
@@ -131,9 +131,9 @@ def _scan_chunk(draw: _Draw, chunk: Chunk, *blocks: np.ndarray) -> tuple[Found, 
                 "it. Effort can't be negative: undo any logarithm or centring."
             )
         early = _earliest(draw, chunk, weights * blocks[-1] if draw.biased else weights)
-    return (wanted, take(layers, chunk.local(cells))), (
+    return (wanted, chunk.values_at(cells, layers)), (
         early,
-        take(layers, chunk.local(early.cell)),
+        chunk.values_at(early.cell, layers),
     )
 
 

@@ -3,7 +3,7 @@
 Cells on disk stay there: what crosses is the path, with what terra knows and the file does not.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,14 @@ import rasterio
 import xarray as xr
 
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
-from sdmkit.data.rasters import alignment
+from sdmkit.data.rasters.cube import build_cube
 from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
-from sdmkit.data.rasters.layers_xarray import DECODED, array_layers
+from sdmkit.data.rasters.layers_xarray import array_layers
+from sdmkit.data.rasters.nodata import SUSPECT_CODES
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.results.labels import labelled_dataset
 from sdmkit.data.results.write import write
@@ -42,14 +44,8 @@ def unpack_raster(packed: Packed) -> xr.Dataset:
         layer.name, layer.attrs = name, dict(layer.attrs)
         if legend:
             layer.attrs |= {"categorical": 1, "legend": unpack_legend(legend)}
-    arrays = alignment.align(layers, grid, alignment.choose_chunks(layers, grid), None)
-    encoding = {"grid_mapping": "spatial_ref", DECODED: True}
-    variables = {
-        layer.name: xr.Variable(("y", "x"), array, layer.attrs, encoding)
-        for layer, array in zip(layers, arrays, strict=True)
-    }
     scale = packed["scale"] or " and ".join(sorted(_stored_scales(packed["sources"])))
-    return xr.Dataset(variables, grid.coords(), {"scale": scale} if scale else {})
+    return build_cube(layers, grid).assign_attrs({"scale": scale} if scale else {})
 
 
 def as_result(cube: xr.Dataset) -> xr.DataArray:
@@ -57,9 +53,7 @@ def as_result(cube: xr.Dataset) -> xr.DataArray:
     return cube.to_dataarray("species", cube.attrs.get("scale", "result"))
 
 
-def pack_raster(
-    raster: xr.Dataset | xr.DataArray, path: str, *, on_disk: bool = False, **options: Any
-) -> Packed:
+def pack_raster(raster: Raster, path: str, *, on_disk: bool = False, **options: Any) -> Packed:
     """The cells themselves, or ``path`` once they are written there with these ``options``."""
     dataset = labelled_dataset(raster)
     grid = grid_of(dataset)
@@ -83,7 +77,7 @@ def pack_raster(
 
 def _layer_names(dataset: xr.Dataset) -> list[str]:
     """Empty where further dimensions leave it to ``write`` to name the bands."""
-    names: Iterable[Any] = []
+    names: Iterable[Hashable] = []
     if "species" in dataset.coords and len(dataset) == 1:
         names = np.atleast_1d(dataset["species"]).tolist()
     elif "species" not in dataset.dims:
@@ -102,8 +96,9 @@ def _stored_scales(sources: list[Packed]) -> set[str]:
     scales = set()
     for path in {source["path"] for source in sources if "path" in source}:
         with rasterio.open(path) as file:
-            if {"sdmkit_format", "scale"} <= set(tags := file.tags()):
-                scales.add(tags["scale"])
+            tags = file.tags()
+        if "sdmkit_format" in tags and "scale" in tags:
+            scales.add(tags["scale"])
     return scales
 
 
@@ -123,9 +118,10 @@ def _layers(source: Packed, wkt: str | None) -> list[Layer]:
     if (stored[0].grid.height, stored[0].grid.width) != (grid.height, grid.width):
         raise OSError(f"{source['path']} has changed since terra opened it. Open it again.")
     by_band, layers = {layer.band: layer for layer in stored}, []
-    for band, scale, offset, flag in source["bands"].tolist():
+    for band, scale, offset, nodata in source["bands"].tolist():
         layer = by_band[int(band)]
-        nodata = layer.coding.nodata + (() if np.isnan(flag) else (flag,))
-        coding = replace(layer.coding, nodata=nodata, scale=scale, offset=offset)
+        coding = replace(layer.coding, scale=scale, offset=offset)
+        if not np.isnan(nodata):  # terra's NAflag
+            coding = replace(coding, nodata=(*coding.nodata, nodata), suspects=SUSPECT_CODES)
         layers.append(replace(layer, grid=grid, coding=coding))
     return layers

@@ -6,7 +6,7 @@ import pytest
 import rasterio
 from rasterio.transform import Affine
 
-from sdmkit.data.rasters import alignment
+from sdmkit.data.rasters import chunk_sizes
 from sdmkit.data.rasters.layers_gdal import GdalStore
 
 
@@ -58,7 +58,7 @@ def records():
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Cut rasters into chunks of 16 by 16 cells, so that small ones have many."""
-    monkeypatch.setattr(alignment, "CHUNK_CELLS", 256)
+    monkeypatch.setattr(chunk_sizes, "CHUNK_CELLS", 256)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 
 import sdmkit as sdm
-from sdmkit.data.rasters import alignment, resampling
+from sdmkit.data.rasters import chunk_sizes, resampling
 
 LAEA = {"at": (4_400_000, 2_900_000, 20_000, 20_000), "crs": "EPSG:3035"}
 
@@ -74,7 +74,7 @@ def test_reprojection_recovers_a_known_field_in_any_chunks(raster, ramp, monkeyp
     whole = sdm.open_covariates(source, like=like).compute()
     lon, lat = centres(whole, "EPSG:4326")
     assert_allclose(whole.a, 2 * lon + lat, atol=0.05 if step < 0.1 else 1e-4)
-    monkeypatch.setattr(alignment, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(chunk_sizes, "CHUNK_CELLS", 100)
     monkeypatch.setattr(resampling, "PIECE", 2000)
     assert_array_equal(sdm.open_covariates(source, like=like).a, whole.a)
     assert_array_equal(sdm.open_covariates(sdm.open_covariates(source), like=like).a, whole.a)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from rasterio.transform import Affine, rowcol
 
 import sdmkit as sdm
-from sdmkit.data.rasters import scanning
+from sdmkit.data.rasters import chunk_reading
 from sdmkit.data.rasters.grids import Grid
 
 nan = np.nan
@@ -84,7 +84,7 @@ def test_results_give_species_columns_and_keep_their_scale(raster, ramp):
 def test_only_chunks_with_points_are_read_and_each_once(
     raster, ramp, small_chunks, reads, monkeypatch, bands
 ):
-    monkeypatch.setattr(scanning, "BATCH_BYTES", 1)
+    monkeypatch.setattr(chunk_reading, "BATCH_BYTES", 1)
     path = raster("a.tif", [ramp(48, 48)] * bands, tiled=True, blockxsize=16, blockysize=16)
     found = sdm.extract(path, [(50.5, 10.5), (10.5, 49.5), (51.5, 10.5)])
     assert found.iloc[:, -1].tolist() == [39 * 48 + 40, 0, 39 * 48 + 41]

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import sdmkit as sdm
-from sdmkit.data.rasters import scanning
+from sdmkit.data.rasters import chunk_reading
 from sdmkit.data.sites import from_cube as sampling
 from sdmkit.data.sites import store as site_store
 from sdmkit.data.sites.background import auto_background
@@ -73,7 +73,7 @@ def test_the_draw_follows_the_seed_alone(island, records, monkeypatch, backgroun
     first = sdm.sample_sites(given, cube, **options)
     assert len(background_of(first)) == 200
     assert_frame_equal(first.covariates, sdm.extract(cube, first.coords))
-    monkeypatch.setattr(scanning, "BATCH_BYTES", 1000)
+    monkeypatch.setattr(chunk_reading, "BATCH_BYTES", 1000)
     assert_frame_equal(
         sdm.sample_sites(given, cube.chunk(7), **options).covariates, first.covariates
     )
