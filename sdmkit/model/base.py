@@ -14,7 +14,7 @@ from sdmkit.core.arrays import is_xarray, select_columns
 from sdmkit.core.lift import map_covariates
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import SUITABILITY_SCALES
-from sdmkit.data.records.labels import ONLY_SPECIES
+from sdmkit.data.records.species import ONLY_SPECIES
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model import units
 from sdmkit.model.calibration import Calibration

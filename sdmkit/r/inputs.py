@@ -10,11 +10,10 @@ from scipy import sparse
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.data.rasters.nodata import Coding
-from sdmkit.data.records.columns import as_list
 from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
-from sdmkit.data.records.labels import ONLY_SPECIES
+from sdmkit.data.records.species import ONLY_SPECIES
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.inputs import as_sites
 from sdmkit.r.transfer.legends import pack_legend

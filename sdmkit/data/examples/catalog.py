@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdmkit.core.names import list_names
+from sdmkit.core.names import as_list, list_names
 from sdmkit.core.summary import Summary
 from sdmkit.data.examples import downloads, nceas
 from sdmkit.data.examples.catalog_file import ABOUT, Entry, read_catalog
-from sdmkit.data.records.cells import tidy_name
-from sdmkit.data.records.columns import as_list
 from sdmkit.data.records.occurrences import read_occurrences
 from sdmkit.data.records.reader import read_table
 from sdmkit.data.records.surveys import read_surveys
+from sdmkit.data.records.values import tidy_name
 lazy from sdmkit.data.rasters.covariates import open_covariates
 
 __all__ = ["Data", "available", "fetch", "groups", "load"]
@@ -168,7 +167,7 @@ def _fetch(entry: Entry, progress: bool) -> dict[str, Path]:
 
 
 def _patterns(spec: Any) -> list[str]:
-    paths = spec.values() if isinstance(spec, dict) else as_list(spec)
+    paths = spec.values() if isinstance(spec, dict) else map(str, as_list(spec))
     return [path.replace("\\", "/") for path in paths]
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import yaml
 
-from sdmkit.core.names import list_names
-from sdmkit.data.records.cells import tidy_name
-from sdmkit.data.records.columns import as_list
+from sdmkit.core.names import as_list, list_names
 from sdmkit.data.records.reader import naming
 from sdmkit.data.records.text_layout import guess_encoding
+from sdmkit.data.records.values import tidy_name
 
 MAX_CATALOG_BYTES = 1 << 20
 ABOUT = ("title", "citation", "license", "crs")
@@ -36,7 +35,7 @@ class Entry:
     folder: Path | None
 
     def names(self, field: str) -> list[str]:
-        return as_list(self.fields.get(field, ()))
+        return [str(name) for name in as_list(self.fields.get(field, ()))]
 
 
 class _Loader(yaml.BaseLoader):

@@ -10,7 +10,7 @@ lazy import geopandas
 
 from sdmkit.core.names import list_names
 from sdmkit.data.examples.catalog_file import Entry
-from sdmkit.data.records.binary_tables import read_r
+from sdmkit.data.records.formats import read_r
 
 
 def list_groups(entry: Entry) -> list[tuple[str, str]]:

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
-from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from sdmkit.core.names import list_names
 
-#: Role to the names that have it, as `name_key` spells them. Earlier names are preferred.
+#: For each role, the names that have it, as `name_key` spells them. Earlier names are preferred.
 #: The clipped ones are what shapefiles make of long names.
 ROLE_NAMES = {
     "species": "species speciesname scientificname acceptedscientificname scientific sciname "
@@ -83,11 +85,6 @@ def is_bookkeeping(name: Hashable) -> bool:
     return known or bool(_IDENTIFIER.search(text) or _ROW_NAMES.fullmatch(text))
 
 
-def as_list(names: Any) -> list[Any]:
-    """Names as a list, where one name alone is not taken for its letters."""
-    return [names] if isinstance(names, str) else list(names)
-
-
 def named_column(columns: Iterable[Hashable], name: Hashable) -> Hashable:
     """The column that a user means by ``name``, which may differ from it in case or spacing."""
     columns = list(columns)
@@ -142,10 +139,23 @@ def coordinate_lookalikes(columns: Iterable[Hashable]) -> set[Hashable]:
     ['X_UTM33', 'Y_UTM33']
     """
     by_words = {tuple(word.lower() for word in _WORD.findall(str(name))): name for name in columns}
-    twins = {words: tuple(_TWINS.get(word, word) for word in words) for words in by_words}
-    twins[("east",)] = ("north",)  # alone: aspect_east and aspect_north are covariates
-    pairs = [pair for pair in twins.items() if pair[0] != pair[1] and set(pair) <= by_words.keys()]
-    return {by_words[words] for pair in pairs for words in pair}
+    paired = set()
+    for words, name in by_words.items():
+        # Only alone: aspect_east and aspect_north are covariates.
+        twin = ("north",) if words == ("east",) else tuple(_TWINS.get(word, word) for word in words)
+        if twin != words and twin in by_words:
+            paired |= {name, by_words[twin]}
+    return paired
+
+
+def bad_cell(column: pd.Series, bad: np.ndarray, expected: str, remedy: str) -> ValueError:
+    """An error that points at the first of the ``bad`` cells."""
+    row, n_others = int(bad.argmax()), int(bad.sum()) - 1
+    others = f" and the like in {n_others:,} more" if n_others else ""
+    return ValueError(
+        f"Expected {expected} in column {column.name!r}, found {str(column.iloc[row])[:60]!r} in "
+        f"data row {row + 1}{others}. {remedy}"
+    )
 
 
 def _best(columns: Iterable[Hashable], role: str) -> list[Hashable]:

@@ -13,10 +13,11 @@ lazy import shapely
 from sdmkit.core.names import list_names
 from sdmkit.core.types import Crs, FilePath
 from sdmkit.data.crs import WGS84, parse_crs
-from sdmkit.data.records.cells import bad_cell, to_degrees, to_numbers
-from sdmkit.data.records.columns import find_column, find_coordinates, name_key, role_of
+from sdmkit.data.records.columns import bad_cell, find_column, find_coordinates, name_key, role_of
+from sdmkit.data.records.numbers import to_numbers
 from sdmkit.data.records.points import Points, looks_swapped
 from sdmkit.data.records.reader import naming, read_table
+from sdmkit.data.records.values import to_degrees
 
 #: Point geometries, a table with coordinates or its file, or an array of shape (n, 2).
 type PointSource = pd.DataFrame | pd.Series | FilePath | ArrayLike

@@ -1,4 +1,4 @@
-"""The account of records: those read are those used plus those dropped, by reason."""
+"""Count the records that are left out, so that records read = records used + records dropped."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
@@ -8,7 +8,7 @@ import pandas as pd
 
 from sdmkit.core.names import list_names
 
-#: Species, or None where there is none; reason; number of rows.
+#: Each entry holds a species (None for rows without one), a reason and a number of rows.
 type Dropped = list[tuple[Hashable | None, str, int]]
 #: Users filter on reasons, so rasters, tables and R must all word this one alike.
 MISSING_COVARIATES = "missing covariates"
@@ -36,7 +36,7 @@ def dropped_table(dropped: Dropped) -> pd.DataFrame:
 
 
 def list_reasons(dropped: pd.DataFrame) -> str:
-    """The commonest reason first, such as ``"no coordinates: 8; absent: 2"``."""
+    """The reasons with their counts, largest first: ``"no coordinates: 8; absent: 2"``."""
     totals = dropped.groupby("reason", sort=False)["records"].sum()
     ordered = totals.sort_values(ascending=False, kind="stable")
     return "; ".join(f"{reason}: {records:,}" for reason, records in ordered.items())
@@ -57,7 +57,9 @@ def require_rows(kept: np.ndarray, dropped: Dropped) -> None:
 
 def warn_of_lost_species(dropped: Dropped, used: Iterable[Hashable], stacklevel: int = 3) -> None:
     """Name the species that have lost all their records."""
-    if dropped and (lost := lost_species(table := dropped_table(dropped), used)):
+    table = dropped_table(dropped)
+    lost = lost_species(table, used)
+    if lost:
         reasons = list_reasons(table[table["species"].isin(lost)])
         warnings.warn(
             f"No record is left of {list_names(lost)} ({reasons}).", stacklevel=stacklevel

@@ -2,59 +2,52 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
 
-from sdmkit.data.records.cells import tidy_name
 from sdmkit.data.records.columns import name_key, role_of
+from sdmkit.data.records.values import tidy_name
 
 #: The header is looked for in this many rows.
 HEADER_ROWS = 200
-MAX_COLUMNS = 100_000
 
-type Rows = Sequence[Sequence[Any]]
+type Rows = Sequence[Sequence[object]]
 
 
-def count_filled(row: Sequence[Any]) -> int:
+def count_filled(row: Sequence[object]) -> int:
     return sum(cell is not None and bool(str(cell).strip()) for cell in row)
 
 
 def recognised_header(rows: Rows, expected: Collection[str]) -> int | None:
     """The first row that names both coordinates, or two of the ``expected`` columns."""
     wanted = {name_key(name) for name in expected}
-    for place, row in enumerate(rows):
+    for position, row in enumerate(rows):
         roles = {role_of(cell) for cell in row}
         if roles >= {"longitude", "latitude"} or roles >= {"x", "y"}:
-            return place
+            return position
         if len(wanted) > 1 and len(wanted.intersection(map(name_key, row))) > 1:
-            return place
-        if sum(map(_is_number, row)) > 2:  # the data have begun, and an x in them is a tick
+            return position
+        if sum(map(_is_number, row)) > 2:  # the data have begun, and an x in them marks a presence
             break
     return None
 
 
 def find_header(rows: Rows, expected: Collection[str]) -> int:
-    """The place of the header: a recognised one, or the first row about as full as most."""
-    if (place := recognised_header(rows, expected)) is not None:
-        return place
+    """The position of the header: a recognised one, or the first row about as full as most."""
+    if (position := recognised_header(rows, expected)) is not None:
+        return position
     filled = [count_filled(row) for row in rows]
     if not any(filled):
         raise ValueError("Expected a table, found an empty file. Its export may have failed.")
     usual = Counter(filter(None, reversed(filled))).most_common(1)[0][0]
     return next(
-        place for place, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))
+        position for position, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))
     )
 
 
-def column_names(header: Sequence[Any]) -> list[str]:
+def column_names(header: Sequence[object]) -> list[str]:
     """Tidied names. A nameless column is called ``Unnamed: 0`` and so on, as in pandas."""
-    if len(header) > MAX_COLUMNS:
-        raise ValueError(
-            f"Expected at most {MAX_COLUMNS:,} columns, found {len(header):,}. "
-            "Save the table in long form, with a species column."
-        )
     names = ("" if cell is None else tidy_name(cell) for cell in header)
-    return [name or f"Unnamed: {place}" for place, name in enumerate(names)]
+    return [name or f"Unnamed: {position}" for position, name in enumerate(names)]
 
 
-def _is_number(cell: Any) -> bool:
+def _is_number(cell: object) -> bool:
     return str(cell).strip(" -").replace(".", "", 1).replace(",", "", 1).isdecimal()

@@ -2,41 +2,52 @@
 
 from collections.abc import Collection, Hashable, Iterable
 from functools import partial
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 lazy import geopandas
 
-from sdmkit.core.names import list_names
-from sdmkit.data.records.cells import in_use, to_numbers, to_presence, to_years
-from sdmkit.data.records.columns import as_list, find_column, is_bookkeeping, name_key, named_column
+from sdmkit.core.names import as_list, list_names
+from sdmkit.core.types import Crs
+from sdmkit.data.records.columns import find_column, is_bookkeeping, name_key, named_column
 from sdmkit.data.records.coordinates import require_points
 from sdmkit.data.records.dropped import drop_faulty, require_rows, warn_of_lost_species
-from sdmkit.data.records.labels import find_presence, is_binary, presence_faults, read_species
-from sdmkit.data.records.reader import naming, read_table
+from sdmkit.data.records.numbers import to_numbers
+from sdmkit.data.records.presences import (
+    PresenceOption,
+    find_presence,
+    holds_yes_or_no,
+    presence_faults,
+    to_presence,
+)
+from sdmkit.data.records.reader import TableSource, naming, read_table
+from sdmkit.data.records.species import read_species
+from sdmkit.data.records.values import to_years, without_unused
 
-#: Kept of a GBIF download, beside what the reading needs: enough to filter and to cite it.
+#: The first and the last year. None leaves that end open.
+type YearRange = tuple[int | None, int | None]
+
+#: These columns of a GBIF download are also read, so that users can filter and cite it.
 GBIF_COLUMNS = ("gbifID", "datasetKey", "basisOfRecord")
 
 
 def read_occurrences(
-    source: Any,
+    source: TableSource,
     *,
     species: Hashable | None = None,
     x: Hashable | None = None,
     y: Hashable | None = None,
-    crs: Any = None,
+    crs: Crs | None = None,
     name: str | None = None,
-    presence: Hashable | Literal[False] | None = None,
-    years: tuple[int | None, int | None] | None = None,
+    presence: PresenceOption = None,
+    years: YearRange | None = None,
     max_uncertainty: float | None = None,
     keep: Iterable[str] = (),
     layer: str | None = None,
     encoding: str | None = None,
 ) -> geopandas.GeoDataFrame:
-    """Read presence records, leaving out absences and rows that can't be put on a map.
+    """Read presence records, leaving out absences and rows that cannot be put on a map.
 
     Parameters
     ----------
@@ -46,8 +57,8 @@ def read_occurrences(
     species, x, y
         The names of these columns, where they are not recognised.
     crs
-        The CRS of coordinates that come without one. Columns named as longitude and latitude
-        default to EPSG:4326. Others are taken to be in the CRS of the covariates.
+        The CRS of coordinates that come without one. By default, longitude and latitude are in
+        EPSG:4326, and other coordinates are in the CRS of the covariates.
     name
         Take all rows as records of one species with this name. A table with no species column
         is one species, called ``"species"``.
@@ -55,7 +66,7 @@ def read_occurrences(
         The column that tells presences from absences, where it is not recognised. False takes
         every row as a presence.
     years
-        The first and last year to keep, of which one may be None. Undated records are left out.
+        The first and last year to keep. Either may be None. Records with no date are left out.
     max_uncertainty
         The largest coordinate uncertainty to keep, in metres. Records that state none are kept.
     keep
@@ -63,7 +74,7 @@ def read_occurrences(
     layer
         The sheet, layer or zipped file to read, where there are several.
     encoding
-        Of a text file that is in none of UTF-8, UTF-16 and Windows-1252.
+        The encoding of a text file. UTF-8, UTF-16 and Windows-1252 are recognised without it.
 
     Returns
     -------
@@ -78,48 +89,42 @@ def read_occurrences(
     >>> len(records), records.attrs["dropped"]
     (1, [('Abies alba', 'no coordinates', 1)])
     """
-    keep = as_list(keep)
-    choose = partial(_needed_columns, asked=[species, x, y, presence, *keep])
+    kept_columns = as_list(keep)
+    choose = partial(_needed_columns, asked=[species, x, y, presence, *kept_columns])
     table = read_table(
         source, choose=choose, expected=[x, y], text=[species], encoding=encoding, layer=layer
     )
     with naming(source):
-        for column in keep:
+        for column in kept_columns:
             named_column(table.columns, column)
         points = require_points(table, x, y, crs)
-        named_by = find_column(table.columns, "species", species)
+        species_column = find_column(table.columns, "species", species)
         if presence is None and already_read(table):
             presence = False
-        marked_by = find_presence(table, presence, [named_by, *points.columns])
-        if marked_by is None and presence is None:
-            _refuse_surveys(table, named_by, points.columns)
-        names = read_species(table, named_by, name)
-        faults = presence_faults(table, marked_by) | {"no species": names.isna()}
+        presence_column = find_presence(table, presence, [species_column, *points.columns])
+        if presence_column is None and presence is None:
+            _refuse_surveys(table, species_column, points.columns)
+        names = read_species(table, species_column, name)
+        faults = presence_faults(table, presence_column) | {"no species": names.isna()}
         faults |= points.faults() | _filters(table, years, max_uncertainty)
         kept, dropped = drop_faulty(names, faults)
         require_rows(kept, dropped)
 
     earlier = list(table.attrs.get("dropped", []))
-    spent = [named_by, *points.columns, "species", "geometry"]
-    records = _take(pd.DataFrame(table).drop(columns=spent, errors="ignore"), kept)
-    records.insert(0, "species", in_use(names[kept]))
+    replaced = [species_column, *points.columns, "species", "geometry"]
+    records = pd.DataFrame(table).drop(columns=replaced, errors="ignore")[kept]
+    records = records.reset_index(drop=True)
+    del table
+    pa.default_memory_pool().release_unused()  # the points need the memory that the text took
+    records.insert(0, "species", without_unused(names[kept]))
     records.insert(1, "geometry", points.take(kept).to_geometry())
     records = geopandas.GeoDataFrame(records, copy=False)
-    del table, points
-    pa.default_memory_pool().release_unused()  # or the parser's memory stays taken
     records.attrs = {"dropped": earlier + dropped}
     warn_of_lost_species(dropped, records["species"].cat.categories)
     return records
 
 
-def _take(table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
-    """As ``table[kept]`` with a fresh index, but quicker: that goes by way of positions."""
-    columns = {place: column.array[kept] for place, (_, column) in enumerate(table.items())}
-    rows = pd.RangeIndex(np.count_nonzero(kept))
-    return pd.DataFrame(columns, rows, copy=False).set_axis(table.columns, axis=1)
-
-
-def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
+def _needed_columns(names: list[str], asked: list[Hashable]) -> Collection[str]:
     """All columns, except of a GBIF download, which has 50 to 250 of little use here."""
     if not {"gbifid", "decimallatitude", "decimallongitude"} <= set(map(name_key, names)):
         return names
@@ -132,24 +137,25 @@ def _needed_columns(names: list[str], asked: list[Any]) -> Collection[str]:
     return [name for name in names if name_key(name) in keys]
 
 
-def already_read(table: Any) -> bool:
+def already_read(table: object) -> bool:
     """Whether `read_occurrences` made it, so that its names are tidy and no absence is left."""
-    if "dropped" not in getattr(table, "attrs", ()):
+    if not isinstance(table, pd.DataFrame) or "dropped" not in table.attrs:
         return False
     return "category" in map(str, table.filter(["species"]).dtypes)
 
 
 def _refuse_surveys(
-    table: pd.DataFrame, named_by: Hashable | None, coordinates: Collection
+    table: pd.DataFrame, species_column: Hashable | None, coordinates: Collection[Hashable]
 ) -> None:
     """Raise for columns of 0 and 1 where no species is named: their zeros may be absences."""
-    if named_by is not None and table[named_by].dtype != np.float32:  # as read_surveys gives it
+    # read_surveys calls the only species of a table "species", but that column holds no names.
+    if species_column is not None and not table.attrs.get("surveys"):
         return
     binary = [
         name
         for name, column in table.items()
-        if name == named_by or not (name in coordinates or is_bookkeeping(name))
-        if is_binary(column) and (to_presence(column) == 0).any()
+        if name == species_column or not (name in coordinates or is_bookkeeping(name))
+        if holds_yes_or_no(column) and (to_presence(column) == 0).any()
     ]
     if binary:
         raise ValueError(
@@ -159,7 +165,7 @@ def _refuse_surveys(
 
 
 def _filters(
-    table: pd.DataFrame, years: Any, max_uncertainty: float | None
+    table: pd.DataFrame, years: YearRange | None, max_uncertainty: float | None
 ) -> dict[str, np.ndarray]:
     faults = {}
     if years is not None:
@@ -174,7 +180,7 @@ def _filters(
     return faults
 
 
-def _year_range(years: Any) -> tuple[float, float]:
+def _year_range(years: YearRange) -> tuple[float, float]:
     if isinstance(years, tuple | list | np.ndarray) and len(years) == 2:
         first = -np.inf if years[0] is None else float(years[0])
         last = np.inf if years[1] is None else float(years[1])

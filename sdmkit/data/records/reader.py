@@ -7,19 +7,24 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.core.names import list_names
-from sdmkit.data.records import binary_tables
-from sdmkit.data.records.cells import tidy_name
+from sdmkit.core.types import FilePath
+from sdmkit.data.records import formats
 from sdmkit.data.records.columns import role_of
-from sdmkit.data.records.text_tables import Request, read_darwin_core, read_delimited
+from sdmkit.data.records.darwin_core import read_darwin_core
+from sdmkit.data.records.delimited import read_delimited
+from sdmkit.data.records.text_table import ReadOptions
+from sdmkit.data.records.values import tidy_name
+
+#: A table or the path of its file. Tables of Arrow and Polars are accepted too.
+type TableSource = pd.DataFrame | pd.Series | Mapping | FilePath
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb", ".dbf")
@@ -28,11 +33,11 @@ _TOTAL = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\s*:?\s*", re.IGN
 
 
 def read_table(
-    source: Any,
+    source: TableSource,
     *,
     choose: Callable[[list[str]], Collection[str]] | None = None,
-    expected: Collection[Any] = (),
-    text: Collection[Any] = (),
+    expected: Collection[object] = (),
+    text: Collection[object] = (),
     encoding: str | None = None,
     layer: str | None = None,
 ) -> pd.DataFrame:
@@ -51,31 +56,32 @@ def read_table(
     text
         Columns that stay text even if they hold only digits, as species and site ids always do.
     encoding
-        Of a text file that is in none of UTF-8, UTF-16 and Windows-1252.
+        The encoding of a text file. UTF-8, UTF-16 and Windows-1252 are recognised without it.
     layer
         The sheet, layer or zipped file to read, where there are several.
     """
     if not isinstance(source, str | os.PathLike):
-        return _from_memory(source)
+        return _as_frame(source)
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, "No such table", str(path))
-    text = [name for name in text if isinstance(name, str)]
-    expected = [name for name in expected if isinstance(name, str)]
+    text_names = [name for name in text if isinstance(name, str)]
+    header_names = [name for name in [*expected, *text] if isinstance(name, str)]
+    options = ReadOptions(choose, header_names, text_names, encoding, layer)
     with naming(source):
         try:
-            table = _read_file(path, Request(choose, [*expected, *text], text, encoding), layer)
+            table = _read_file(path, options)
         except _DAMAGE as error:
             if getattr(error, "errno", None):  # the system's own, such as a lack of permission
                 raise
             raise ValueError(
                 f"Expected a whole file, found a damaged one ({error}). Download or save it again."
             ) from error
-    return _without_padding(_from_memory(table))
+    return _without_padding(_with_tidy_names(table))
 
 
 @contextmanager
-def naming(source: Any) -> Iterator[None]:
+def naming(source: object) -> Iterator[None]:
     """Put the file's name before the message of a ValueError."""
     try:
         yield
@@ -85,7 +91,7 @@ def naming(source: Any) -> Iterator[None]:
         raise ValueError(f"{source}: {error}") from error.__cause__
 
 
-def _from_memory(source: Any) -> pd.DataFrame:
+def _as_frame(source: object) -> pd.DataFrame:
     if hasattr(source, "to_pandas"):  # Arrow and Polars
         source = source.to_pandas()
     if isinstance(source, pd.Series) and source.dtype.name == "geometry":
@@ -97,56 +103,63 @@ def _from_memory(source: Any) -> pd.DataFrame:
             f"Expected a data frame or the path of a table, found {type(source).__name__}. "
             'Wrap an array as pandas.DataFrame(array, columns=["x", "y"]).'
         )
-    if any(name and role_of(name) and name not in source.columns for name in source.index.names):
-        source = source.reset_index()
-    tidy = {name: tidy_name(name) for name in source.columns if isinstance(name, str)}
-    same = all(type(old) is str and old == new for old, new in tidy.items())
-    return source if same else source.rename(columns=tidy)
+    return _with_tidy_names(source)
 
 
-def _read_file(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
+def _with_tidy_names(table: pd.DataFrame) -> pd.DataFrame:
+    index_names = [name for name in table.index.names if name and name not in table.columns]
+    if any(role_of(name) for name in index_names):
+        table = table.reset_index()
+    tidied = {name: tidy_name(name) for name in table.columns if isinstance(name, str)}
+    # R files give NumPy's subclass of str.
+    unchanged = all(type(old) is str and old == new for old, new in tidied.items())
+    return table if unchanged else table.rename(columns=tidied)
+
+
+def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if path.is_file() and path.stat().st_size == 0:
         raise ValueError("Expected a table, found an empty file. Its export may have failed.")
     if path.name == "meta.xml":
-        return read_darwin_core(path.parent, request)
+        return read_darwin_core(path.parent, options)
     if (path / "meta.xml").is_file():
-        return read_darwin_core(path, request)
+        return read_darwin_core(path, options)
     if suffix in VECTOR_SUFFIXES:
-        return binary_tables.read_vector(str(path), layer)
+        return formats.read_vector(str(path), options.layer)
     if suffix in (".parquet", ".geoparquet", ".pq", ".feather", ".arrow"):
-        return binary_tables.read_arrow(path, request)
+        return formats.read_arrow(path, options)
     if path.is_dir():
         raise ValueError(
             "Expected a file or a Darwin Core archive, found a folder with no meta.xml."
         )
     if suffix in (".xlsx", ".xlsm", ".xls"):
-        return binary_tables.read_excel(path, request, layer)
+        return formats.read_excel(path, options)
     if suffix in (".ods", ".numbers", ".xlsb"):
         raise ValueError(f"Expected .xlsx or .csv, found {suffix}. Save the sheet as one of those.")
     if suffix in (".rds", ".rda", ".rdata"):
-        return binary_tables.read_r(path, layer)
+        return formats.read_r(path, options.layer)
     if suffix == ".zip" or zipfile.is_zipfile(path):
-        return _read_zip(path, request, layer)
-    return read_delimited(path, request)
+        return _read_zip(path, options)
+    return read_delimited(path, options)
 
 
-def _read_zip(path: Path, request: Request, layer: str | None) -> pd.DataFrame:
-    """Members are read where they lie: nothing is ever unpacked."""
+def _read_zip(path: Path, options: ReadOptions) -> pd.DataFrame:
+    """The table is read from inside the zip file, and nothing is unpacked to disk."""
     with zipfile.ZipFile(path) as archive:
         members = [PurePosixPath(name) for name in archive.namelist()]
         members = [member for member in members if not member.name.startswith(".")]
         metas = [member for member in members if member.name == "meta.xml"]
-        if metas and layer is None:
+        if metas and options.layer is None:
             folder = str(metas[0]).removesuffix("meta.xml")
-            return read_darwin_core(zipfile.Path(archive, folder), request)
-        tables = [str(m) for m in members if m.suffix.lower() in (*TEXT_SUFFIXES, ".shp", ".gpkg")]
-        if layer is None:  # beside a table, a .txt file is a read-me
+            return read_darwin_core(zipfile.Path(archive, folder), options)
+        suffixes = (*TEXT_SUFFIXES, ".shp", ".gpkg")
+        tables = [str(member) for member in members if member.suffix.lower() in suffixes]
+        if options.layer is None:  # beside a table, a .txt file is a read-me
             tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
-        name = binary_tables.pick(tables, layer, "table in the zip file")
+        name = formats.choose_layer(tables, options.layer, "table in the zip file")
         if name.lower().endswith(TEXT_SUFFIXES):
-            return read_delimited(zipfile.Path(archive, name), request)
-    return binary_tables.read_vector(f"/vsizip/{{{path.resolve()}}}/{name}", None)
+            return read_delimited(zipfile.Path(archive, name), options)
+    return formats.read_vector(f"/vsizip/{{{path.resolve()}}}/{name}", None)
 
 
 def _without_padding(table: pd.DataFrame) -> pd.DataFrame:
@@ -161,10 +174,11 @@ def _without_padding(table: pd.DataFrame) -> pd.DataFrame:
         empty &= blank.to_numpy()
     if empty.any():
         table = table[~empty].reset_index(drop=True)
-    spare = [n for n, c in table.items() if str(n).startswith("Unnamed: ") and c.isna().all()]
-    table = table.drop(columns=spare)
-    last = table.iloc[-1].dropna() if len(table) > 1 else []
-    if labels := [cell for cell in last if isinstance(cell, str) and _TOTAL.fullmatch(cell)]:
+    nameless = [name for name in table.columns if str(name).startswith("Unnamed: ")]
+    table = table.drop(columns=[name for name in nameless if table[name].isna().all(axis=None)])
+    last_row = table.iloc[-1].dropna() if len(table) > 1 else []
+    labels = [cell for cell in last_row if isinstance(cell, str) and _TOTAL.fullmatch(cell)]
+    if labels:
         warnings.warn(f"The last row, {list_names(labels)}, is left out as a total.", stacklevel=4)
         return table.iloc[:-1]
     return table

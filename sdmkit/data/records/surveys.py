@@ -3,22 +3,16 @@
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 lazy import geopandas
 
 from sdmkit.core.memory import free_memory
-from sdmkit.core.names import list_names, require_names
-from sdmkit.data.records.cells import (
-    read_presence,
-    share_of_numbers,
-    tidy_name,
-    to_names,
-    to_presence,
-)
-from sdmkit.data.records.columns import as_list, find_column, is_bookkeeping, named_column, role_of
+from sdmkit.core.names import as_list, list_names, require_names
+from sdmkit.core.types import Crs, Names
+from sdmkit.data.records.columns import find_column, is_bookkeeping, named_column, role_of
 from sdmkit.data.records.coordinates import require_points
 from sdmkit.data.records.dropped import (
     Dropped,
@@ -27,27 +21,31 @@ from sdmkit.data.records.dropped import (
     list_reasons,
     require_rows,
 )
-from sdmkit.data.records.labels import (
-    ONLY_SPECIES,
-    find_presence,
-    is_binary,
-    read_amounts,
-    read_species,
-)
+from sdmkit.data.records.numbers import share_of_numbers
 from sdmkit.data.records.points import Points
-from sdmkit.data.records.reader import naming, read_table
+from sdmkit.data.records.presences import (
+    PresenceOption,
+    find_presence,
+    holds_yes_or_no,
+    read_amounts,
+    read_presence,
+    to_presence,
+)
+from sdmkit.data.records.reader import TableSource, naming, read_table
+from sdmkit.data.records.species import ONLY_SPECIES, read_species
+from sdmkit.data.records.values import tidy_name, to_names
 
 
 def read_surveys(
-    source: Any,
+    source: TableSource,
     *,
-    species: Hashable | Iterable[Hashable] | None = None,
+    species: Names = None,
     x: Hashable | None = None,
     y: Hashable | None = None,
-    crs: Any = None,
+    crs: Crs | None = None,
     name: str | None = None,
     site: Hashable | None = None,
-    presence: Hashable | Literal[False] | None = None,
+    presence: PresenceOption = None,
     abundance: bool = False,
     blank: Literal["absent", "unknown"] | None = None,
     keep: Iterable[Hashable] = (),
@@ -62,7 +60,7 @@ def read_surveys(
     Parameters
     ----------
     source, x, y, crs, layer, encoding
-        As for `read_occurrences`.
+        These mean the same as in `read_occurrences`.
     species
         A list of a wide table's species columns, or the name of a long table's species column.
     name
@@ -75,8 +73,8 @@ def read_surveys(
     abundance
         A wide table holds counts or cover, and anything above zero is a presence.
     blank
-        What an empty cell means, or a species that a long table doesn't list for a survey. By
-        default it is unknown, but absent in a long table that lists presences only.
+        What an empty cell means. It also applies to a species that a long table does not list
+        for a survey. The default is unknown, except in a long table that lists only presences.
     keep
         Further columns to keep, such as covariates.
 
@@ -84,7 +82,8 @@ def read_surveys(
     -------
     geopandas.GeoDataFrame
         A row per survey, a float32 column of 0, 1 and NaN per species, and ``geometry``.
-        ``attrs["dropped"]`` lists the rows left out as (species, reason, number).
+        ``attrs["dropped"]`` lists the rows left out as (species, reason, number), and
+        ``attrs["surveys"]`` is True.
 
     Examples
     --------
@@ -104,10 +103,10 @@ def read_surveys(
         site = find_column(table.columns, "site", site)
         kept = [named_column(table.columns, column) for column in as_list(keep)]
         others = [site, *points.columns, *kept]
-        named_by, columns = _layout(table, species, presence, others)
-        if named_by is not None:
-            amounts = _long_amounts(table, presence, [named_by, *others])
-            names = read_species(table, named_by, name)
+        species_column, columns = _long_or_wide(table, species, presence, others)
+        if species_column is not None:
+            amounts = _long_amounts(table, presence, [species_column, *others])
+            names = read_species(table, species_column, name)
             points = _shared_places(table, points, site)
             found, rows, dropped = _from_long(table, points, site, names, amounts, blank)
         else:
@@ -115,32 +114,34 @@ def read_surveys(
             found, rows, dropped = _from_wide(table, points, columns, name, blank)
         require_names(found.columns, [*found.columns, *kept, "geometry"], "species")
 
-    if dropped:  # no later step shows the account of surveys
+    if dropped:  # no later step shows how many surveys were dropped
         warnings.warn(f"Left out rows ({list_reasons(dropped_table(dropped))}).", stacklevel=2)
     surveys = pd.concat([found, table[kept].iloc[rows].reset_index(drop=True)], axis=1)
     surveys = geopandas.GeoDataFrame(surveys, geometry=points.take(rows).to_geometry())
-    if site is not None and (ids := pd.Index(table[site].iloc[rows])).is_unique:
-        surveys.index = ids
-    surveys.attrs = {"dropped": [*table.attrs.get("dropped", []), *dropped]}
+    if site is not None and table[site].iloc[rows].is_unique:
+        surveys.index = pd.Index(table[site].iloc[rows])
+    surveys.attrs = {"dropped": [*table.attrs.get("dropped", []), *dropped], "surveys": True}
     return surveys
 
 
-def _layout(
-    table: pd.DataFrame, species: Any, presence: Any, others: list
-) -> tuple[Hashable | None, list]:
+def _long_or_wide(
+    table: pd.DataFrame, species: Names, presence: PresenceOption, others: list[Hashable]
+) -> tuple[Hashable | None, list[Hashable]]:
     """A long table's species column, or else the columns given as a wide table's species."""
-    if pd.api.types.is_list_like(species):
-        return None, [named_column(table.columns, column) for column in species]
+    if isinstance(species, Iterable) and not isinstance(species, str):
+        return None, [named_column(table.columns, column) for column in as_list(species)]
     column = find_column([n for n in table.columns if n not in others], "species", species)
     if column is None or find_presence(table, presence, [column, *others]) is not None:
         return column, []
     # With nothing else to tell of presence, 0 and 1 are no names: this is one species' column.
-    if is_binary(table[column]) and share_of_numbers(table[column]) == 1:
+    if holds_yes_or_no(table[column]) and share_of_numbers(table[column]) == 1:
         return None, [] if species is None else [column]
     return column, []
 
 
-def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance: bool) -> list:
+def _species_columns(
+    table: pd.DataFrame, others: list[Hashable], presence: PresenceOption, abundance: bool
+) -> list[Hashable]:
     """The columns of a wide table that hold presences. Covariates and notes are passed over."""
     if presence:
         return [named_column(table.columns, presence)]
@@ -161,7 +162,9 @@ def _species_columns(table: pd.DataFrame, others: list, presence: Any, abundance
     return species
 
 
-def _long_amounts(table: pd.DataFrame, presence: Any, others: list) -> np.ndarray:
+def _long_amounts(
+    table: pd.DataFrame, presence: PresenceOption, others: list[Hashable]
+) -> np.ndarray:
     """What each row of a long table found, unless an unrecognised column may say otherwise."""
     column = find_presence(table, presence, others)
     if column is None and presence is None:
@@ -176,7 +179,9 @@ def _long_amounts(table: pd.DataFrame, presence: Any, others: list) -> np.ndarra
     return read_amounts(table, column)
 
 
-def _kinds(table: pd.DataFrame, others: list, abundance: bool) -> list[tuple[Hashable, str]]:
+def _kinds(
+    table: pd.DataFrame, others: list[Hashable], abundance: bool
+) -> list[tuple[Hashable, str]]:
     return [
         (name, _kind(column, abundance))
         for name, column in table.items()
@@ -185,19 +190,21 @@ def _kinds(table: pd.DataFrame, others: list, abundance: bool) -> list[tuple[Has
 
 
 def _kind(column: pd.Series, abundance: bool) -> Literal["species", "empty", "counts", "other"]:
-    amounts, unknown = read_presence(column)
-    answers = amounts[~np.isnan(amounts)]
-    if not len(answers):
+    amounts, unreadable = read_presence(column)
+    stated = amounts[~np.isnan(amounts)]
+    if not len(stated):
         return "empty"
-    binary = ((answers == 0) | (answers == 1)).mean()
-    if unknown.any():  # where only some cells are slips, reading the column will name them
+    binary = ((stated == 0) | (stated == 1)).mean()
+    if (
+        unreadable.any()
+    ):  # where only some cells are typing errors, reading the column will name them
         enough = 0.5 if share_of_numbers(column) else 0.8
-        typed_counts = abundance and (answers == 0).any() and unknown.mean() <= 0.2
+        typed_counts = abundance and (stated == 0).any() and unreadable.mean() <= 0.2
         return "species" if binary >= enough or typed_counts else "other"
     if binary == 1 or abundance or role_of(column.name) == "count":
         return "species"
     # Counts have zeros or blanks where a species wasn't found. Most covariates have neither.
-    return "counts" if (answers == 0).any() or len(answers) <= 0.75 * len(column) else "other"
+    return "counts" if (stated == 0).any() or len(stated) <= 0.75 * len(column) else "other"
 
 
 def _is_about_the_survey(name: Hashable) -> bool:
@@ -207,16 +214,20 @@ def _is_about_the_survey(name: Hashable) -> bool:
 
 
 def _from_wide(
-    table: pd.DataFrame, points: Points, columns: list, name: str | None, blank: str | None
+    table: pd.DataFrame,
+    points: Points,
+    columns: list[Hashable],
+    name: str | None,
+    blank: str | None,
 ) -> tuple[pd.DataFrame, np.ndarray, Dropped]:
     nameless = pd.Categorical.from_codes(np.full(len(table), -1), [])
     usable, dropped = drop_faulty(nameless, points.faults())
     require_rows(usable, dropped)
-    places = {column: place for place, column in enumerate(dict.fromkeys(columns))}
-    values = np.full((len(places), usable.sum()), np.nan, np.float32)
+    positions = {column: position for position, column in enumerate(dict.fromkeys(columns))}
+    values = np.full((len(positions), usable.sum()), np.nan, np.float32)
     for label, column in table.items():
-        if label in places:  # names that differed only by stray spaces share a place
-            row = values[places[label]]
+        if label in positions:  # names that differed only by stray spaces are one species
+            row = values[positions[label]]
             np.fmax(row, np.sign(to_presence(column)[usable]), out=row)
     if blank is None and np.isnan(values).any() and not (values == 0).any():
         raise ValueError(
@@ -225,11 +236,11 @@ def _from_wide(
         )
     if blank == "absent":
         np.nan_to_num(values, copy=False)
-    found = pd.DataFrame(values.T, columns=_wide_names(list(places), name), copy=False)
+    found = pd.DataFrame(values.T, columns=_wide_names(list(positions), name), copy=False)
     return found, np.flatnonzero(usable), dropped
 
 
-def _wide_names(columns: list, name: str | None) -> list[str]:
+def _wide_names(columns: list[Hashable], name: str | None) -> list[str]:
     if len(columns) == 1 and name is not None:
         return [tidy_name(name)]
     if len(columns) == 1 and role_of(columns[0]) in ("presence", "flag", "count"):
@@ -240,7 +251,7 @@ def _wide_names(columns: list, name: str | None) -> list[str]:
 
 
 def _shared_places(table: pd.DataFrame, points: Points, site: Hashable | None) -> Points:
-    """Coordinates typed once for a site hold for all its rows, whose species are not absent."""
+    """Coordinates that are typed once for a site hold for all its rows."""
     xy = pd.DataFrame({"x": points.x, "y": points.y})
     if not xy.isna().any(axis=None):
         return points
@@ -248,9 +259,10 @@ def _shared_places(table: pd.DataFrame, points: Points, site: Hashable | None) -
     by_site = xy.groupby(ids)
     one_place = by_site.transform("nunique").eq(1).all(axis=1) & (ids >= 0)
     xy = xy.fillna(by_site.transform("first")[one_place])
-    if (orphans := int((xy.isna().all(axis=1) & (ids < 0)).sum())) > max(len(xy) / 3, 1):
+    n_unplaced = int((xy.isna().all(axis=1) & (ids < 0)).sum())
+    if n_unplaced > max(len(xy) / 3, 1):
         raise ValueError(
-            f"Expected coordinates or a site on every row, found neither on {orphans:,} of "
+            f"Expected coordinates or a site on every row, found neither on {n_unplaced:,} of "
             f"{len(xy):,}. If they belong to the survey above, as in merged cells, fill them down. "
             "Otherwise remove them."
         )
@@ -271,7 +283,8 @@ def _from_long(
     survey = _survey_numbers(table, points, site, rows)
     first = rows[np.unique(survey, return_index=True)[1]]
     shape = len(names.categories), len(first)
-    if (needed := 4 * shape[0] * shape[1]) > free_memory():
+    needed = 4 * shape[0] * shape[1]
+    if needed > free_memory():
         raise MemoryError(
             f"{shape[1]:,} surveys of {shape[0]:,} species need {needed / 1e9:.1f} GB, more than "
             "is free. If these are presence-only records, use read_occurrences."

@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO
@@ -20,12 +21,11 @@ from sdmkit.data.records.headers import (
 
 #: In order of preference. A free guess takes small Western files for Big5 or Icelandic.
 ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
-MAX_LINE_BYTES = 16 << 20
 SAMPLE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How a file is laid out. ``skip`` counts the lines above the first row of data."""
 
     names: list[str]
@@ -35,7 +35,7 @@ class Layout:
     encoding: str
     #: R quotes all text, so there a bare NA is missing while "NA" is a name.
     bare_na_is_missing: bool = False
-    #: Quotes that the parser leaves in place are stripped from around a cell.
+    #: Whether to remove quotes that the parser leaves around a cell.
     strip_quotes: bool = False
 
 
@@ -48,42 +48,18 @@ def guess_encoding(sample: bytes) -> str:
     return next((name for name in ENCODINGS if name in fitting), "utf_8")
 
 
-def find_layout(stream: IO[bytes], expected: Collection[str], encoding: str | None) -> Layout:
-    """The layout of a file, from its first lines."""
-    lines, encoding = _first_lines(stream, encoding)
-    records = _rejoin(lines)
-    separator = _find_separator(records, expected)
-    rows = _split(records, separator)
-    place = find_header(rows, expected)
-    header = records[place]
-    skip = len(io.StringIO("".join(records[: place + 1]), newline="").readlines())
-    # Tab-separated files are seldom quoted, and GBIF's hold stray quotes that would swallow rows.
-    tabs = {line.count("\t") for line in lines[skip:] if line.strip()}
-    gbif = "gbifID" in header
-    unquoted = separator == "\t" and '"' not in header and (len(tabs) == 1 or gbif)
-    data = [line.split("\t") for line in lines[skip:]] if unquoted else rows[place + 1 :]
-    spaced = separator != " " and any(f'{separator} "' in record for record in records[place:])
-    return Layout(
-        names=column_names(_align(rows[place], data)),
-        separator=separator,
-        quote="" if unquoted else '"',
-        skip=skip,
-        encoding=encoding,
-        bare_na_is_missing=header.startswith('"') and header.rstrip().endswith('"'),
-        strip_quotes=not gbif and (spaced or unquoted),
-    )
-
-
-def _first_lines(stream: IO[bytes], encoding: str | None) -> tuple[list[str], str]:
-    sample = stream.read(SAMPLE_BYTES) + rest_of_line(stream)
+def first_lines(stream: IO[bytes], encoding: str | None) -> tuple[list[str], str]:
+    """The lines among which the header is looked for, and the file's encoding."""
+    sample = stream.read(SAMPLE_BYTES)
     if stream.read(1):
-        sample += b"\0" * (len(sample) % 2)  # the other half of a UTF-16 line end
+        while sample and sample[-1] > 0x7F:  # half a character would rule out UTF-8
+            sample = sample[:-4]
     encoding = encoding or guess_encoding(sample)
     try:
-        text = io.TextIOWrapper(io.BytesIO(sample), encoding, "replace", newline="")
+        text = sample.decode(encoding, "replace").removeprefix("\ufeff")
     except LookupError as error:
         raise ValueError(f'Expected an encoding such as "cp1252", found {encoding!r}.') from error
-    lines = [line.removeprefix("\ufeff") for line in islice(text, HEADER_ROWS)]
+    lines = list(islice(io.StringIO(text, newline=""), HEADER_ROWS))
     if lines and lines[0].count("\0") > 1:
         raise ValueError(
             "Expected a table, found binary data. If it is text, pass its encoding, such as "
@@ -92,27 +68,45 @@ def _first_lines(stream: IO[bytes], encoding: str | None) -> tuple[list[str], st
     return lines, encoding
 
 
-def _rejoin(lines: list[str]) -> list[str]:
-    """Join the lines of a quoted cell. A quote that isn't closed within a few is a stray one."""
-    odd = [line.count('"') % 2 for line in lines]
-    records, start = [], 0
-    while start < len(lines):
-        closing = odd[start + 1 : start + 5] if odd[start] else []
-        end = start + (closing.index(1) + 2 if 1 in closing else 1)
-        records.append("".join(lines[start:end]))
-        start = end
-    return records
+def find_layout(lines: list[str], encoding: str, expected: Collection[str]) -> TextLayout:
+    """The layout of a file that starts with ``lines``. Its header holds the ``expected`` names."""
+    separator = _find_separator(lines, expected)
+    rows, last_lines = split_rows(lines, separator)
+    header_row = find_header(rows, expected)
+    start, skip = [0, *last_lines][header_row], last_lines[header_row]
+    header, body = "".join(lines[start:skip]).rstrip(), lines[skip:]
+    if not body and not lines[-1].endswith(("\n", "\r")):
+        raise ValueError("Expected a table, found a header and no rows.")
+
+    # Tab-separated files are seldom quoted, and GBIF's hold stray quotes that would swallow rows.
+    from_gbif = "gbifID" in header
+    even_tabs = len({line.count("\t") for line in body if line.strip()}) == 1
+    unquoted = separator == "\t" and '"' not in header and (even_tabs or from_gbif)
+    quote = "" if unquoted else '"'
+    space_before_quotes = separator != " " and f'{separator} "' in "".join(lines[start:])
+    body_rows, _ = split_rows(body, separator, quote)
+    return TextLayout(
+        names=column_names(_as_wide_as(body_rows, rows[header_row])),
+        separator=separator,
+        quote=quote,
+        skip=skip,
+        encoding=encoding,
+        bare_na_is_missing=header.startswith('"') and header.endswith('"'),
+        strip_quotes=not from_gbif and (space_before_quotes or unquoted),
+    )
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    return [split_line(line, separator) for line in lines]
-
-
-def split_line(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # a cell past the module's size limit, which is global and not ours to raise
-        return line.split(separator)
+def split_rows(
+    lines: list[str], separator: str, quote: str = '"'
+) -> tuple[list[list[str]], list[int]]:
+    """The cells of each row, and the number of the line on which the row ends."""
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote or None, skipinitialspace=True)
+    rows, last_lines = [], []
+    with suppress(csv.Error):  # a wrong separator or a stray quote can make a cell too long
+        for row in reader:
+            rows.append(row)
+            last_lines.append(reader.line_num)
+    return rows, last_lines
 
 
 def _find_separator(lines: list[str], expected: Collection[str]) -> str:
@@ -120,39 +114,28 @@ def _find_separator(lines: list[str], expected: Collection[str]) -> str:
     lines = [line for line in lines if line.strip("\t;,| \r\n")]
     splitting: list[str] = []
     for separator in "\t;,| ":
-        if any(separator in line for line in lines):
-            rows = _split(lines, separator)
-            if separator == " " and splitting:
-                break
-            if recognised_header(rows, expected) is not None:
-                return separator
-            widths = Counter(len(row) for row in rows if count_filled(row))
-            if widths and widths.most_common(1)[0][0] > 1:
-                splitting.append(separator)
+        if separator == " " and splitting:
+            break
+        rows, _ = split_rows(lines, separator)
+        if recognised_header(rows, expected) is not None:
+            return separator
+        if _usual_width(rows) > 1:
+            splitting.append(separator)
     return splitting[0] if splitting else ","
 
 
-def _align(header: list[str], rows: list[list[str]]) -> list[str]:
-    """The header, with a nameless cell for row names and for separators that end every row."""
-    rows = [row for row in rows if count_filled(row)]
-    if not rows:
-        return header
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(len(row) for row in rows if count_filled(row))
+    return max(widths, key=lambda width: widths[width], default=0)
+
+
+def _as_wide_as(rows: list[list[str]], header: list[str]) -> list[str]:
+    """The header, fitted to rows that end in a separator or that start with R's row names."""
+    width = _usual_width(rows) or len(header)
     rows = [row for row in rows if len(row) == width]
-    if not count_filled(header[width:]) and len(header) > width:
-        return header[:width]
+    if len(header) >= width:
+        return header if count_filled(header[width:]) else header[:width]
     if not any(count_filled(row[len(header) :]) for row in rows):
         return header + [""] * (width - len(header))
-    if width == len(header) + 1 and len({row[0] for row in rows}) == len(rows):
-        return ["", *header]
-    return header
-
-
-def rest_of_line(stream: IO[bytes]) -> bytes:
-    rest = stream.readline(MAX_LINE_BYTES)
-    if len(rest) == MAX_LINE_BYTES:
-        raise ValueError(
-            f"Expected lines of at most {MAX_LINE_BYTES >> 20} MB, found a longer one. "
-            "This is probably not a table."
-        )
-    return rest
+    has_row_names = width == len(header) + 1 and len({row[0] for row in rows}) == len(rows)
+    return ["", *header] if has_row_names else header

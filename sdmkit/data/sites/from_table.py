@@ -3,16 +3,16 @@
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sdmkit.core.names import list_names, require_names
-from sdmkit.data.records.cells import in_use, share_of_numbers, to_names, to_numbers
+from sdmkit.core.missing import is_missing
+from sdmkit.core.names import as_list, list_names, require_names
+from sdmkit.core.types import Crs, Seed
 from sdmkit.data.records.columns import (
-    as_list,
     coordinate_lookalikes,
     find_column,
     is_bookkeeping,
@@ -27,20 +27,22 @@ from sdmkit.data.records.dropped import (
     require_rows,
     warn_of_lost_species,
 )
-from sdmkit.data.records.labels import find_presence, presence_faults, read_species
+from sdmkit.data.records.numbers import share_of_numbers, to_numbers
 from sdmkit.data.records.points import Points
-from sdmkit.data.records.reader import naming, read_table
+from sdmkit.data.records.presences import PresenceOption, find_presence, presence_faults
+from sdmkit.data.records.reader import TableSource, naming, read_table
+from sdmkit.data.records.species import read_species
+from sdmkit.data.records.values import to_names, without_unused
 from sdmkit.data.sites.background import auto_background
 
-#: Maxent's mark for a missing value, which its samples-with-data files carry.
-NODATA = -9999
+type BackgroundSize = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
 class _Rows:
     """Covariates by name, and x and y side by side, NaN where they are unknown."""
 
-    covariates: dict[Hashable, Any]
+    covariates: dict[Hashable, np.ndarray]
     xy: np.ndarray
 
     def __len__(self) -> int:
@@ -54,59 +56,62 @@ class _Rows:
 
 
 @dataclass(frozen=True)
-class Records:
+class TableRecords:
     """A table's usable records, and its rows that are background."""
 
     rows: _Rows
     species: pd.Categorical
     unrecorded: _Rows
-    #: Covariate to whether it is categorical.
+    #: For each covariate, whether it is categorical.
     kinds: dict[Hashable, bool]
     points: Points | None
     dropped: Dropped
 
 
 def read_records(
-    source: Any,
+    source: TableSource,
     species: Hashable | None,
     name: str | None,
-    presence: Any,
+    presence: PresenceOption,
     covariates: Iterable[Hashable] | None,
     categorical: Iterable[Hashable],
     x: Hashable | None,
     y: Hashable | None,
-    crs: Any,
-) -> Records:
+    crs: Crs | None,
+) -> TableRecords:
     """The table of `Sites.from_table`, with the options described there."""
     table = read_table(source, expected=[x, y], text=[species])
     with naming(source):
         points = find_points(table, x, y, crs)
-        named_by = find_column(table.columns, "species", species)
+        species_column = find_column(table.columns, "species", species)
         categories = [named_column(table.columns, column) for column in as_list(categorical)]
         asked = [] if covariates is None else as_list(covariates)
         asked = [named_column(table.columns, column) for column in asked]
-        spent = [named_by, *(points.columns if points else ())]
-        marked_by = find_presence(table, presence, [*spent, *asked, *categories])
-        names = read_species(table, named_by, name, [*asked, *categories])
+        used = [species_column, *(() if points is None else points.columns)]
+        presence_column = find_presence(table, presence, [*used, *asked, *categories])
+        names = read_species(table, species_column, name, [*asked, *categories])
         if covariates is None:
-            asked = _find_covariates(table, [*spent, marked_by], categories)
+            asked = _find_covariates(table, [*used, presence_column], categories)
         kinds = _kinds(table, asked, categories)
         rows = _read_rows(table, kinds, points)
 
-        faults = presence_faults(table, marked_by)
+        faults = presence_faults(table, presence_column)
         unrecorded = faults.pop("absent") | _called_background(names)
         faults |= {"no species": names.isna(), MISSING_COVARIATES: rows.incomplete()}
         kept, dropped = drop_faulty(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)
-    names = in_use(names[kept])
+    names = without_unused(names[kept])
     warn_of_lost_species(dropped, names.categories, stacklevel=4)
     dropped = [*table.attrs.get("dropped", []), *dropped]
-    return Records(rows.take(kept), names, rows.take(unrecorded), kinds, points, dropped)
+    return TableRecords(rows.take(kept), names, rows.take(unrecorded), kinds, points, dropped)
 
 
 def site_fields(
-    records: Records, background: _Rows | None, n_background: Any, random_state: Any
+    records: TableRecords,
+    background: _Rows | None,
+    n_background: BackgroundSize,
+    random_state: Seed,
 ) -> dict[str, Any]:
     """The fields of `Sites`: the recorded sites, then the background."""
     sites, counts = _merge(records.rows, records.species)
@@ -134,13 +139,15 @@ def _called_background(names: pd.Categorical) -> np.ndarray:
     return np.append(names.categories.str.casefold() == "background", False)[names.codes]
 
 
-def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list[Hashable]:
-    """The columns of numbers or categories that are no ids, places or dates."""
+def _find_covariates(
+    table: pd.DataFrame, used: list[Hashable], categories: list[Hashable]
+) -> list[Hashable]:
+    """The columns of numbers or categories that are not ids, places or dates."""
     found, doubtful, paired = [], [], coordinate_lookalikes(table.columns)
     for name, column in table.items():
         if name in categories:
             found.append(name)
-        elif name in spent or is_bookkeeping(name) or column.dtype.name == "geometry":
+        elif name in used or is_bookkeeping(name) or column.dtype.name == "geometry":
             continue
         elif (
             column.dtype.kind in "mM" or name in paired or _is_serial(column) or column.isna().all()
@@ -148,7 +155,7 @@ def _find_covariates(table: pd.DataFrame, spent: list, categories: list) -> list
             doubtful.append(name)
         elif column.dtype.kind != "O" or column.dtype == "category":
             found.append(name)
-        else:  # where a few cells are slips, reading it will name them
+        else:  # where a few cells are typing errors, reading it will name them
             (found if share_of_numbers(column) >= 0.5 else doubtful).append(name)
     if doubtful and found:
         warnings.warn(
@@ -171,8 +178,10 @@ def _is_serial(column: pd.Series) -> bool:
     return bool(np.ptp(numbers) == len(numbers) - 1 or (np.diff(numbers) > 0).all())
 
 
-def _kinds(table: pd.DataFrame, covariates: list, categories: list) -> dict[Hashable, bool]:
-    """Covariate to whether it is categorical."""
+def _kinds(
+    table: pd.DataFrame, covariates: list[Hashable], categories: list[Hashable]
+) -> dict[Hashable, bool]:
+    """For each covariate, whether it is categorical."""
     names = list(dict.fromkeys([*covariates, *categories]))
     if not names:
         raise ValueError(
@@ -183,15 +192,17 @@ def _kinds(table: pd.DataFrame, covariates: list, categories: list) -> dict[Hash
     return {name: name in categories or table[name].dtype == "category" for name in names}
 
 
-def _read_rows(table: pd.DataFrame, kinds: dict, points: Points | None) -> _Rows:
-    covariates = {name: _cells(table[name], categorical) for name, categorical in kinds.items()}
+def _read_rows(table: pd.DataFrame, kinds: dict[Hashable, bool], points: Points | None) -> _Rows:
+    covariates = {
+        name: _covariate_values(table[name], categorical) for name, categorical in kinds.items()
+    }
     if points is None:
         return _Rows(covariates, np.full((len(table), 2), np.nan))
     return _Rows(covariates, np.column_stack([points.x, points.y]))
 
 
-def _cells(column: pd.Series, categorical: bool) -> np.ndarray:
-    """Numbers, with NaN for infinities and nodata marks, or the names of categories."""
+def _covariate_values(column: pd.Series, categorical: bool) -> np.ndarray:
+    """Numbers, with NaN for missing values, or the names of categories."""
     dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if categorical and dtype.kind not in "iuf":
         return np.asarray(column if dtype.kind == "b" else to_names(column), object)
@@ -201,7 +212,7 @@ def _cells(column: pd.Series, categorical: bool) -> np.ndarray:
             "categories, name it in categorical=."
         )
     numbers = to_numbers(column.astype(float) if categorical else column)
-    return np.where((numbers == NODATA) | (abs(numbers) > 3e38), np.nan, numbers)
+    return np.where(is_missing(numbers), np.nan, numbers)
 
 
 def _categorise(cells: np.ndarray) -> pd.Categorical:
@@ -219,9 +230,11 @@ def _merge(records: _Rows, names: pd.Categorical) -> tuple[_Rows, sparse.csr_arr
     return records.take(first), counts
 
 
-def read_background(source: Any, records: Records, x: Hashable | None, y: Hashable | None) -> _Rows:
+def read_background(
+    source: TableSource, records: TableRecords, x: Hashable | None, y: Hashable | None
+) -> _Rows:
     """A background table, with the covariates of ``records`` and in their CRS."""
-    kinds, crs = records.kinds, records.points and records.points.crs
+    kinds = records.kinds
     if isinstance(source, str) and source in ("auto", "random", "target-group"):
         raise ValueError(
             f"Expected a table of background points with their covariates, found {source!r}. "
@@ -230,19 +243,20 @@ def read_background(source: Any, records: Records, x: Hashable | None, y: Hashab
     table = read_table(source, expected=[x, y])
     with naming(source if not isinstance(source, pd.DataFrame) else "background"):
         table = table.rename(columns={named_column(table.columns, name): name for name in kinds})
-        named = x in table.columns and y in table.columns
-        points = find_points(table, *((x, y) if named else (None, None)), None)
+        has_named_columns = x in table.columns and y in table.columns
+        points = find_points(table, x, y) if has_named_columns else find_points(table)
         rows = _read_rows(table, kinds, points)
         if rows.incomplete().all():
             raise ValueError("Expected background rows with all covariates, found none.")
         ours = records.rows.covariates
-        if unlike := [name for name in kinds if rows.covariates[name].dtype != ours[name].dtype]:
+        unlike = [name for name in kinds if rows.covariates[name].dtype != ours[name].dtype]
+        if unlike:
             raise ValueError(
                 f"Expected {list_names(unlike)} written as in the records, found codes in one "
                 "table and text in the other."
             )
-    if crs and points and points.crs and points.crs != crs:
-        moved = points.to_crs(crs)
+    if points is not None and records.points is not None:
+        moved = points.to_crs(records.points.crs)
         return _Rows(rows.covariates, np.column_stack([moved.x, moved.y]))
     return rows
 
@@ -256,19 +270,23 @@ def _stack(parts: list[_Rows]) -> _Rows:
 
 
 def _draw(
-    pool: _Rows, wanted: Any, counts: sparse.csr_array, random_state: Any
+    pool: _Rows, wanted: BackgroundSize, counts: sparse.csr_array, random_state: Seed
 ) -> tuple[_Rows, str]:
     """The background rows to add, and the choice in words."""
-    whole = isinstance(wanted, int | float | np.integer) and wanted >= 0 and wanted % 1 == 0
-    if not (whole or wanted in (None, "auto")):
-        raise ValueError(f'Expected n_background=None, "auto" or a count, found {wanted!r}.')
     rows = np.flatnonzero(~pool.incomplete())
-    if whole and wanted > 0 and not len(rows):
-        raise ValueError("n_background= needs rows to draw from: pass a table as background=.")
     usable = len(rows)
-    size = auto_background(counts) if wanted == "auto" else usable if wanted is None else wanted
+    if wanted is None:
+        size = usable
+    elif wanted == "auto":
+        size = auto_background(counts)
+    elif isinstance(wanted, int | float | np.integer) and wanted >= 0 and wanted % 1 == 0:
+        size = int(wanted)
+        if size and not usable:
+            raise ValueError("n_background= needs rows to draw from: pass a table as background=.")
+    else:
+        raise ValueError(f'Expected n_background=None, "auto" or a count, found {wanted!r}.')
     if size < usable:
-        rows = np.sort(np.random.default_rng(random_state).choice(rows, int(size), replace=False))
+        rows = np.sort(np.random.default_rng(random_state).choice(rows, size, replace=False))
     if counts.shape[1] == 1 and not len(rows):
         raise ValueError(
             "One species has no target group to serve as its background, so nothing could be "

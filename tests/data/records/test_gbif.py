@@ -1,16 +1,14 @@
 import csv
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
 from geopandas.testing import assert_geodataframe_equal
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sdmkit import read_occurrences
-from sdmkit.data.records import delimited
-from sdmkit.data.records.cutting import cut_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record is left")
 
@@ -129,7 +127,10 @@ def test_occurrences_take_their_place_from_their_sampling_event(tmp_path):
     [
         (part("core", "Taxon", ["a"], {0: "taxonID"}), "checklist"),
         (part("core", "Occurrence", ["../a"], {0: "species"}), "in the archive"),
-        (part("core", "Occurrence", ["a"], {10**9: "species"}), "at most 100,000 columns"),
+        (
+            part("core", "Occurrence", ["a"], {10**9: "species"}),
+            "columns in .a., as meta.xml says, found 1",
+        ),
         ("<core", "Expected XML"),
     ],
 )
@@ -138,31 +139,40 @@ def test_unusable_archives(tmp_path, meta, message):
         read_occurrences(archive(tmp_path, meta, a="1\n"))
 
 
-cell = st.text('ab"é ', max_size=6) | st.text("xy", min_size=60, max_size=140)
-
-
-@given(
-    st.lists(st.lists(cell, min_size=5, max_size=5), min_size=1), st.sampled_from(["\n", "\r\n"])
-)
-def test_cutting_agrees_with_split(rows, end):
-    block = bytearray("".join("\t".join(row) + end for row in rows).encode())
-    columns = cut_columns(block, "\t", 5, [0, 2, 4])
-    assert [c.to_pylist() for c in columns] == [[row[i] or None for row in rows] for i in (0, 2, 4)]
-    # The last has the right number of cells in all, but not in each row.
-    for ragged in (b"\n", b"a\tb\n", b"cut", b"\t\t\t\n\t\t\t\t\t\n"):
-        assert cut_columns(block + ragged, "\t", 5, [0]) is None
-
-
-def test_a_large_download_takes_the_quick_path_to_the_same_records(save, monkeypatch):
-    header, body = DOWNLOAD.replace("\n", "\t" * 9 + "\n").split("\n", 1)
-    text = f"{header}\n{body * 20}\n{body * 20}"
-    expected = read_occurrences(save(text), keep="locality")
-    for name, value in {"CUTTING_BYTES": 0, "BLOCK_BYTES": 500, "SAMPLE_BYTES": 500}.items():
-        monkeypatch.setattr(delimited, name, value)
+def test_a_download_of_many_blocks_gives_the_records_of_its_parts(save):
+    header, body = DOWNLOAD.split("\n", 1)
+    text = f"{header}\n{body * 15_000}\n{body * 15_000}"  # over 10 MB
     records = read_occurrences(save(text), keep="locality")
-    assert records.attrs == expected.attrs
-    assert_geodataframe_equal(records, expected)
-    with pytest.raises(ValueError, match="found 'north' in data row 281"):
+    assert (list(records["gbifID"]), total(records)) == ([1, 6, 7] * 30_000, 210_000)
+    assert list(records.geometry.x) == [7.25, 9.5, 8] * 30_000
+    assert list(records["species"]) == ["Abies alba", "Picea abies", "Picea abies"] * 30_000
+    with pytest.raises(ValueError, match="found 'north' in data row 210001"):
         read_occurrences(save(text + body.replace("45.5", "north")))
-    with pytest.raises(ValueError, match="other bytes"):
-        read_occurrences(save(text.encode().replace(b"Picea", b"\xffcea")), encoding="utf-8")
+    with pytest.raises(ValueError, match="Pass the file's encoding"):
+        read_occurrences(save(text.encode() + body.encode().replace(b"Picea", b"\xffcea")))
+
+
+def test_the_unwanted_columns_of_a_download_are_not_decoded(save):
+    path = save(DOWNLOAD.encode().replace(b"Big wood", b"\xff"))
+    assert list(read_occurrences(path, encoding="utf-8")["gbifID"]) == [1, 6, 7]
+    with pytest.raises(ValueError, match="Pass the file's encoding"):
+        read_occurrences(path, encoding="utf-8", keep="locality")
+
+
+def test_the_unwanted_columns_of_a_download_are_not_held_in_memory(tmp_path):
+    header, body = DOWNLOAD.split("\n", 1)
+    rows = body.replace("\n", ("\t" + "x" * 100) * 200 + "\n")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+        with zipped.open("a.csv", "w") as file:
+            file.write((header + "\tremarks" * 200 + "\n").encode())
+            for _ in range(3000):
+                file.write(rows.encode())
+        size = zipped.getinfo("a.csv").file_size
+    code = """
+import sys, pyarrow, sdmkit
+print(len(sdmkit.read_occurrences(sys.argv[1])), pyarrow.default_memory_pool().max_memory())
+"""
+    output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.zip"], text=True)
+    n_records, peak = map(int, output.split())
+    assert n_records == 9000
+    assert peak < size / 4

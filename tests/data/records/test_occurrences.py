@@ -4,6 +4,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import rdata
@@ -90,6 +91,19 @@ def test_the_sheet_or_layer_with_coordinates_is_found_and_two_are_ambiguous(tmp_
         assert_is_the_table(read_occurrences(tmp_path / name, layer=layer))
 
 
+def test_excel_errors_are_not_taken_for_empty_cells_and_charts_are_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    book.create_chartsheet().add_chart(openpyxl.chart.BarChart())
+    for row in [("x", "y", "oak", "fir"), (1, 2, 1, "#N/A"), (3, 4, 0, 1), (5, 6, 0, 0)]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    np.testing.assert_array_equal(read_surveys(tmp_path / "a.xlsx")["fir"], [np.nan, 1, 0])
+    book.active["C2"] = "#REF!"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ValueError, match="found '#REF!' in data row 1"):
+        read_surveys(tmp_path / "a.xlsx", blank="absent")
+
+
 def test_frames_are_read_and_left_unchanged():
     for frame in (TABLE, POINTS, TABLE.set_index("Species"), pd.DataFrame(POINTS.to_wkt())):
         before = frame.copy()
@@ -158,6 +172,19 @@ def test_surveys_are_not_taken_for_presences():
     assert list(read_occurrences(table, presence="GuloGulo").geometry.x) == [2]
 
 
+def test_numeric_species_ids_are_names_whatever_their_dtype():
+    table = pd.DataFrame({"x": [1, 2], "y": 3, "species": np.array([0, 1], np.float32)})
+    assert list(read_occurrences(table)["species"]) == ["0", "1"]
+
+
+def test_surveys_stay_surveys_in_another_dtype_and_in_parquet(tmp_path):
+    surveys = read_surveys(pd.DataFrame({"x": [1, 2], "y": [3, 4], "presence": [0, 1]}))
+    surveys.to_parquet(tmp_path / "a.parquet")
+    for source in (surveys.astype({"species": int}), tmp_path / "a.parquet"):
+        with pytest.raises(ValueError, match="read_surveys"):
+            read_occurrences(source)
+
+
 def test_crs():
     metres = {"longitude": [262750, 263250], "latitude": [6557250, 6558750]}
     assert read_occurrences(metres).crs is None  # as Maxent's files have it
@@ -170,14 +197,14 @@ def test_crs():
         read_occurrences(TABLE, crs="metres")
 
 
-def test_swapped_coordinates_are_refused_and_a_slip_is_dropped():
+def test_swapped_coordinates_are_refused_and_a_typing_error_is_dropped():
     table = pd.DataFrame({"lon": [-20.5] * 5, "lat": [164.2] * 5})
     with pytest.raises(ValueError, match="swapped: pass x='lat', y='lon'"):
         read_occurrences(table)
     records = read_occurrences(table, x="lat", y="lon")
     assert (records.geometry.x[0], records.crs) == (164.2, "EPSG:4326")
-    slip = read_occurrences({"lon": [7, 7, 7, 350, np.inf], "lat": [45, 145, 46, 47, 1]})
-    assert slip.attrs["dropped"] == [("species", "impossible coordinates", 2)]
+    mistyped = read_occurrences({"lon": [7, 7, 7, 350, np.inf], "lat": [45, 145, 46, 47, 1]})
+    assert mistyped.attrs["dropped"] == [("species", "impossible coordinates", 2)]
 
 
 def test_only_points_are_records():
@@ -235,7 +262,7 @@ def test_one_odd_cell_does_not_turn_absences_into_presences(marks):
         ({"abundance": [">50", "0", "10-20"]}, "absent"),
     ],
 )
-def test_blank_answers_and_zeros_among_estimates_are_no_presences(marks, reason):
+def test_blanks_and_zeros_among_estimates_are_no_presences(marks, reason):
     records = read_occurrences(TABLE.assign(Species="oak", **marks))
     assert records.attrs["dropped"] == [("oak", reason, 1)]
 

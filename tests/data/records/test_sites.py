@@ -91,13 +91,21 @@ def test_maxents_samples_with_data(save):
         assert "1 more lack a covariate" in sites.background
 
 
+@pytest.mark.parametrize("code", [-9999, -32768, -99999, 1e20, -3.4e38, np.inf])
+def test_the_codes_that_are_missing_in_rasters_are_missing_in_tables(code):
+    background = BACKGROUND.assign(RAIN=[code, *range(99)])
+    sites = Sites.from_table(TABLE.assign(rain=[800, -999, code, 700]), background=background)
+    assert list(sites.covariates["rain"]) == [800, -999, 700, *range(99)]
+    assert sites.dropped.to_numpy().tolist() == [["oak", "missing covariates", 1]]
+
+
 def test_rows_marked_zero_are_background():
     sites = Sites.from_table({"pb": [1, 0, 0], "rain": [1.5, 2.5, 3.5]})
     assert (list(sites.covariates), sites.coords) == (["rain"], None)
     assert sites.counts.toarray().tolist() == [[1], [0], [0]]
 
 
-def test_the_account_runs_from_the_file_to_the_sites():
+def test_dropped_records_are_counted_from_the_file_to_the_sites():
     table = TABLE.assign(lat=[45, 45, None, 45], rain=[800, np.inf, 1, 700])
     with pytest.warns(UserWarning, match="No record is left of 'fir'"):
         sites = Sites.from_table(read_occurrences(table), background=BACKGROUND)

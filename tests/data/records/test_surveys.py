@@ -57,10 +57,10 @@ def test_counts_are_never_passed_over_in_silence():
         )
 
 
-@pytest.mark.parametrize("slip", [-9999, "?", "nd"])
-def test_a_slip_is_named(slip):
+@pytest.mark.parametrize("mistyped", [-9999, "?", "nd"])
+def test_a_typing_error_is_named(mistyped):
     with pytest.raises(ValueError, match=r"column 'oak'.*data row 2"):
-        read_surveys(WIDE.assign(oak=[1, slip, 0]))
+        read_surveys(WIDE.assign(oak=[1, mistyped, 0]))
 
 
 def test_a_long_list_of_presences_implies_absences():

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdmkit import read_occurrences
-from sdmkit.data.records import delimited, text_layout, text_tables
+from sdmkit.data.records import delimited, text_layout
 from sdmkit.data.records.columns import find_coordinates, is_bookkeeping
 from sdmkit.data.records.reader import read_table
 
@@ -169,6 +169,7 @@ def test_the_table_settles_its_decimal_mark(save, text, numbers):
         ("", "empty file"),
         ("\n ,, \n\n", "empty file"),
         (HEADER, "no rows"),
+        (HEADER.strip(), "no rows"),
         (BODY, "Expected coordinates"),
         (b"\x89PNG\0\0\0\1", "binary data"),
         (CLEAN + "Abies al", "3 cells in data row 4, found 1.*cut short"),
@@ -198,30 +199,23 @@ def test_damaged_and_missing_files(save, tmp_path):
         read_table(tmp_path / "nowhere.csv")
 
 
-def test_limits(save, tmp_path, monkeypatch):
-    with pytest.raises(ValueError, match="at most 100,000 columns"):
-        read_table(save("x,y" + ",a" * 100_000 + "\n"))
-    with pytest.raises(ValueError, match="lines of at most 16 MB"):
-        read_table(save(b"a" * (21 << 20)))
-    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("a.csv", bytes(101 << 20))
-    with pytest.raises(ValueError, match="expand at most 500-fold"):
-        read_table(tmp_path / "a.zip")
-
+def test_a_table_too_large_for_the_memory_is_refused(save, monkeypatch):
     many = (HEADER + BODY * 10_000).encode()
-    for module in (text_tables, delimited):
-        monkeypatch.setattr(module, "free_memory", lambda: 1 << 20)
-    with pytest.raises(MemoryError, match=r"about 30,001 rows.*Split it"):
-        read_table(save(many))
-    with pytest.raises(MemoryError, match="rows fill"):  # its size isn't known beforehand
-        read_table(save(gzip.compress(many), "a.csv.gz"))
+    monkeypatch.setattr(delimited, "free_memory", lambda: 1 << 20)
+    for path in (save(many), save(gzip.compress(many), "a.csv.gz")):
+        with pytest.raises(MemoryError, match=r"30,000 rows fill it.*Split it"):
+            read_table(path)
+
+
+def test_one_endless_line_is_refused(save):
+    for content in (b"a" * (21 << 20), CLEAN.encode() + b"a" * (21 << 20)):
+        with pytest.raises(ValueError, match=r"table\.csv: Expected"):
+            read_table(save(content))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
-def test_a_file_too_large_for_a_memory_cap_is_refused_unread(save):
-    path = save(HEADER + BODY * 200_000)
-    with path.open("r+b") as file:
-        file.truncate(2 << 30)  # sparse, and no table past its start
+def test_a_file_too_large_for_a_memory_cap_is_refused(save):
+    path = save(HEADER + BODY * 2_000_000)
     code = """
 import resource, sys, psutil, sdmkit
 read = sdmkit.read_occurrences
@@ -230,7 +224,7 @@ resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 read(sys.argv[1])
 """
     run = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
-    assert re.search(r"MemoryError: .* rows need .* and [12]\.\d GB are free", run.stderr)
+    assert re.search(r"MemoryError: .* its first [\d,]+ rows fill it", run.stderr)
 
 
 def test_column_names():
@@ -268,7 +262,6 @@ def test_what_the_csv_module_writes_comes_back(
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_blocks_end_where_rows_do(save, monkeypatch, encoding):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 70)
     for module in (text_layout, delimited):
         monkeypatch.setattr(module, "SAMPLE_BYTES", 200)
     notes = np.random.default_rng(0).choice(["été", 'two\n"lines"', "a, b"], 200)
