@@ -195,9 +195,8 @@ def _kind(column: pd.Series, abundance: bool) -> Literal["species", "empty", "co
     if not len(stated):
         return "empty"
     binary = ((stated == 0) | (stated == 1)).mean()
-    if (
-        unreadable.any()
-    ):  # where only some cells are typing errors, reading the column will name them
+    # If only a few cells are typing errors, reading the column will name them.
+    if unreadable.any():
         enough = 0.5 if share_of_numbers(column) else 0.8
         typed_counts = abundance and (stated == 0).any() and unreadable.mean() <= 0.2
         return "species" if binary >= enough or typed_counts else "other"

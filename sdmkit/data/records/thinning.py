@@ -15,10 +15,11 @@ from sdmkit.data.records.coordinates import read_points
 from sdmkit.data.records.distances import chord, geocentric_km, require_km
 from sdmkit.data.records.dropped import drop_faulty
 from sdmkit.data.records.occurrences import read_occurrences
+from sdmkit.data.records.reader import TableSource
 
 
 def thin(
-    records: Any,
+    records: TableSource,
     cube: Any = None,
     *,
     distance_km: float | None = None,
@@ -60,7 +61,7 @@ def thin(
     """
     if cube is None and distance_km is None:
         raise ValueError("Expected a cube, to thin by its cells, or distance_km=; found neither.")
-    if "dropped" not in getattr(records, "attrs", {}):
+    if not (isinstance(records, geopandas.GeoDataFrame) and "dropped" in records.attrs):
         records = read_occurrences(records, crs=crs)
     points, species = read_points(records, crs), pd.Categorical(records["species"])
     groups = species.codes.astype(np.int64) if by_species else np.zeros(len(records), np.int64)

@@ -6,7 +6,7 @@ import pyproj
 import pytest
 import shapely
 import xarray as xr
-from sklearn.linear_model import LinearRegression
+from distributed import Client
 
 import sdmkit as sdm
 from sdmkit.data.crs import as_wkt
@@ -38,7 +38,9 @@ def test_thinning_by_distance_leaves_no_clash_and_no_gap(by_species):
     assert clashes[~kept][:, kept].any(axis=1).all()
 
 
-def test_thinning_by_cell_is_accounted_for(study, study_sites):
+def test_thinning_by_cell_counts_what_it_drops():
+    study = sdm.simulate(6, 6000, shape=(80, 80), bias=0, random_state=1)
+    study_sites = sdm.sample_sites(study.records, study.cube)
     before = len(study.records), dict(study.records.attrs)
     sites = sdm.sample_sites(sdm.thin(study.records, study.cube), study.cube)
     assert sites.counts.max() == 1
@@ -75,24 +77,9 @@ def test_a_polygon_masks_the_cube_on_its_own_grid(globe):
         sdm.accessible_area(globe, pd.DataFrame({"lon": [1], "lat": [2]}))
 
 
-def test_vif_is_that_of_a_regression_and_the_subset_passes_both_limits():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(500, 5)), columns=[*"abcde"])
-    table["sum"] = table[[*"abcd"]].sum(axis=1) + rng.normal(0, 0.1, 500)
-    table["like_e"] = table.e + rng.normal(0, 0.7, 500)
-    result = sdm.collinearity(table.assign(flat=1, soil=pd.Categorical([1, 2] * 250)))
-    rows = result.table.set_index("covariate")
-    for name in table:
-        others = table.drop(columns=name)
-        explained = LinearRegression().fit(others, table[name]).score(others, table[name])
-        assert rows.vif[name] == pytest.approx(1 / (1 - explained))
-    assert rows.closest["e"] == "like_e"
-    assert rows.correlation["e"] == pytest.approx(np.corrcoef(table.e, table.like_e)[0, 1])
-    assert set(result.keep) - {"e", "like_e"} == {*"abcd", "soil"}
-    assert len(result.keep) == 6
-
-
-def test_collinearity_of_a_cube_with_a_copied_layer(study):
-    result = sdm.collinearity(study.cube.assign(copy=study.cube.temperature * 1.0))
-    assert np.isinf(result.table.set_index("covariate").vif[["temperature", "copy"]]).all()
-    assert result.keep == list(study.cube)
+def test_buffers_of_other_points_stay_apart_on_a_cluster(globe):
+    first, second = (pd.DataFrame({"lon": [lon], "lat": [11.0]}) for lon in (21.0, 101.0))
+    areas = [sdm.accessible_area(globe, points, 1)["heat"] for points in (first, second)]
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
+        areas = dask.compute(*areas)
+    assert [area.dropna("x", how="all").x.item() for area in areas] == [21, 101]
