@@ -1,98 +1,86 @@
-"""Zarr, NetCDF and tables, put together from finished chunks."""
+"""What Zarr, NetCDF and tables need beyond the values of the store."""
 
-import uuid
+import errno
+import warnings
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pyproj
+import rasterio
 import xarray as xr
+from rasterio.errors import NotGeoreferencedWarning
 
-from sdmkit.data.results.chunks import MISSING_BYTE, ChunkFiles
 from sdmkit.data.results.labels import FORMAT_ATTRS, is_grid
-from sdmkit.data.results.names import band_names
-
-type Stored = Mapping[Hashable, ChunkFiles]
+from sdmkit.data.results.names import MOST_BANDS, band_names
+from sdmkit.data.results.store import MISSING_BYTE, Readers, nodata_of
 
 #: A spreadsheet runs a cell that starts like this, quoted or not.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_zarr(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
-    header = _header(dataset, stored)
-    for name, files in stored.items():
-        header[name].encoding |= {"chunks": files.chunk, "compressors": [files.codec]}
-        if "grid_mapping" in header[name].attrs and header.rio.crs:
-            header[name].attrs["_CRS"] = {"wkt": header.rio.crs.to_wkt()}  # where GDAL looks
-    # Format 2 is the one that GDAL, and so QGIS and terra, read in all their recent versions.
-    header.to_zarr(path, zarr_format=2, consolidated=True, compute=False)
-    for name, files in stored.items():
-        folder = path / str(name)
-        for description in folder.iterdir():
-            description.replace(files.folder / description.name)
-        folder.rmdir()
-        files.folder.rename(folder)
-        if len(files.shape) == 3 and is_grid(dataset[name]):
-            _name_bands(dataset[name], folder)
-
-
-def _name_bands(array: xr.DataArray, folder: Path) -> None:
-    """Band names for GDAL, in its own sidecar, which Zarr's readers pass over."""
-    root = ElementTree.Element("PAMDataset")
-    view = f"AsClassicDataset(2,1) view of /{array.name}"
-    derived = ElementTree.SubElement(root, "DerivedDataset", name=view)
-    bands = ElementTree.SubElement(derived, "PAMDataset")
-    for number, name in enumerate(band_names(array, named=False), start=1):
-        band = ElementTree.SubElement(bands, "PAMRasterBand", band=str(number))
-        ElementTree.SubElement(band, "Description").text = name
-    ElementTree.ElementTree(root).write(folder / ".zarray.aux.xml", encoding="utf-8")
-
-
-def to_netcdf(dataset: xr.Dataset, stored: Stored, path: Path) -> None:
-    header = _header(dataset, stored).assign_attrs(Conventions="CF-1.8")
-    if "spatial_ref" in header.coords and header.rio.crs:
-        header["spatial_ref"].attrs |= pyproj.CRS(header.rio.crs.to_wkt()).to_cf()
-    for name, files in stored.items():
-        if files.shape:
-            header[name].encoding |= {"chunksizes": files.chunk, "zlib": True, "complevel": 1}
-    # HDF5 takes one writer, so this step stays off the cluster.
-    header.to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="synchronous")
-
-
-def _header(dataset: xr.Dataset, stored: Stored) -> xr.Dataset:
-    """The labels of ``dataset`` on the lazily read chunks."""
-    variables = {}
-    for name, files in stored.items():
-        attrs = dict(dataset[name].attrs)
-        if "spatial_ref" in dataset.coords and {"y", "x"} <= set(dataset[name].dims):
-            attrs["grid_mapping"] = "spatial_ref"
-        encoding = {"_FillValue": files.dtype.type(files.nodata)}
-        variables[name] = xr.Variable(dataset[name].dims, _lazily(files), attrs, encoding)
-    header = xr.Dataset(variables, dataset.coords, dataset.attrs).copy()
-    for coord in header.coords.values():
-        coord.encoding["_FillValue"] = None
+def zarr_header(dataset: xr.Dataset, arrays: Mapping[Hashable, da.Array]) -> xr.Dataset:
+    """The labels that a Zarr result stores beside these arrays."""
+    header = _with_labels(dataset, arrays)
+    for array in header.values():
+        if "grid_mapping" in array.attrs and header.rio.crs:
+            array.attrs["_CRS"] = {"wkt": header.rio.crs.to_wkt()}  # where GDAL looks
     return header
 
 
-def _lazily(files: ChunkFiles) -> da.Array:
-    def read(block_info: Any) -> np.ndarray:
-        return files.read(tuple(slice(*ends) for ends in block_info[None]["array-location"]))
+def name_zarr_bands(dataset: xr.Dataset, store: Path) -> None:
+    """Give GDAL the names of the bands. It keeps them in a file that other readers pass over."""
+    for name, array in dataset.items():
+        if array.ndim != 3 or not is_grid(array) or len(array) > MOST_BANDS:
+            continue
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            with rasterio.open(store / str(name), "r+") as file:
+                file.descriptions = band_names(array, named=False)
+            with rasterio.open(
+                store / str(name)
+            ) as file:  # GDAL does not report a failure on closing
+                if not any(file.descriptions):
+                    raise OSError(errno.ENOSPC, "The names of the bands were not stored")
 
-    chunks = da.core.normalize_chunks(files.chunk, files.shape)
-    meta = np.empty((0,) * len(chunks), files.dtype)
-    return da.map_blocks(read, name=f"stored-{uuid.uuid4().hex}", chunks=chunks, meta=meta)
+
+def to_netcdf(dataset: xr.Dataset, readers: Readers, path: Path) -> None:
+    arrays = {
+        name: da.from_array(reader, reader.chunk, name=False, meta=np.empty(0, reader.dtype))
+        for name, reader in readers.items()
+    }
+    labelled = _with_labels(dataset, arrays).assign_attrs(Conventions="CF-1.8")
+    if "spatial_ref" in labelled.coords and labelled.rio.crs:
+        labelled["spatial_ref"].attrs |= pyproj.CRS(labelled.rio.crs.to_wkt()).to_cf()
+    for name, reader in readers.items():
+        if reader.shape:
+            labelled[name].encoding |= {"chunksizes": reader.chunk, "zlib": True, "complevel": 1}
+    # HDF5 takes one writer, so this step stays off the cluster.
+    labelled.to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="synchronous")
 
 
-def as_table(dataset: xr.Dataset, stored: Stored) -> pd.DataFrame:
+def _with_labels(dataset: xr.Dataset, arrays: Mapping[Hashable, da.Array]) -> xr.Dataset:
+    """``dataset`` with these values, and with its nodata and CRS declared as CF asks."""
+    variables = {}
+    for name, values in arrays.items():
+        attrs = dict(dataset[name].attrs)
+        if "spatial_ref" in dataset.coords and {"y", "x"} <= set(dataset[name].dims):
+            attrs["grid_mapping"] = "spatial_ref"
+        encoding = {"_FillValue": values.dtype.type(nodata_of(values.dtype))}
+        variables[name] = xr.Variable(dataset[name].dims, values, attrs, encoding)
+    labelled = xr.Dataset(variables, dataset.coords, dataset.attrs).copy()
+    for coord in labelled.coords.values():
+        coord.encoding["_FillValue"] = None
+    return labelled
+
+
+def as_table(dataset: xr.Dataset, readers: Readers) -> pd.DataFrame:
     """A row for each combination of coordinates, as for range sizes."""
     loaded = {}
-    for name, files in stored.items():
-        values = files.read(tuple(slice(0, size) for size in files.shape))
-        if files.dtype == np.uint8:
+    for name, reader in readers.items():
+        values = reader[()]
+        if reader.dtype == np.uint8:
             values = np.where(values == MISSING_BYTE, np.float32(np.nan), values)
         loaded[name] = values
     labelled = dataset.copy(data=loaded).drop_vars("spatial_ref", errors="ignore")
@@ -114,6 +102,6 @@ def to_csv(table: pd.DataFrame, path: Path) -> None:
     safe.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     risky = isinstance(value, str) and (value.startswith(_FORMULA) or value.lstrip()[:1] == "=")
     return f"'{value}" if risky else value

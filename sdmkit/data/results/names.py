@@ -3,16 +3,17 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import xarray as xr
 
+#: GDAL and the TIFF format allow no more.
+MOST_BANDS = 65_535
 _DEVICE_NAMES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def safe_names(species: Iterable[Any], reserved: Iterable[Any] = ()) -> list[str]:
+def safe_names(species: Iterable[Hashable], reserved: Iterable[Hashable] = ()) -> list[str]:
     """A name for each species that is safe, and distinct, on any file system and in any shell.
 
     >>> safe_names(["Abies alba", "abies/alba", "../x", "NUL"])
@@ -38,7 +39,7 @@ def band_names(array: xr.DataArray, named: bool) -> list[str]:
     return [" | ".join(labels) for labels in itertools.product(*own, *_texts(array, dims))]
 
 
-def _texts(array: xr.DataArray, dims: Iterable[Any]) -> Iterable[list[str]]:
+def _texts(array: xr.DataArray, dims: Iterable[Hashable]) -> Iterable[list[str]]:
     for dim in dims:
         values = np.atleast_1d(array[dim])
         if values.dtype.kind == "M":

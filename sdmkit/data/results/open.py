@@ -16,8 +16,8 @@ from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.results.geotiff import bands_checksum
 from sdmkit.data.results.labels import FORMAT_ATTRS, FORMAT_VERSION, join_species, north_up
+from sdmkit.data.results.output import FORMATS
 from sdmkit.data.results.workspace import INDEX, PARTIAL, partial_path, read_index
-from sdmkit.data.results.write import FORMATS
 from sdmkit.data.snapshots import Snapshot, open_chunked
 
 

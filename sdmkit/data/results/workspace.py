@@ -10,14 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from sdmkit.core.files import ANY_FILE, PathKind, move_into_place, require_replaceable
+from sdmkit.core.files import PathKind, move_into_place, require_replaceable
 
 PARTIAL = ".partial"
 #: Lists the files of a folder with one GeoTIFF per species.
 INDEX = "sdmkit.json"
 #: GDAL applies these to whatever file bears the name, so the old file's must go with it.
 _SIDECARS = (".aux.xml", ".aux.json", ".ovr", ".msk")
-_LOCK, _FAILED = "sdmkit.lock", "failed"
+_LOCK, _FAILED, _REPLACED = "sdmkit.lock", "failed", "replaced"
 
 
 def partial_path(path: Path) -> Path:
@@ -26,7 +26,11 @@ def partial_path(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder ``PATH.partial``, in which the output at ``path`` is made."""
+
     path: Path
+    kind: PathKind
+    overwrite: bool
     #: Names the job. Tasks of an abandoned job that still run can't write into another's folder.
     token: str
 
@@ -35,9 +39,18 @@ class Workspace:
         return partial_path(self.path)
 
     @property
-    def chunks(self) -> Path:
-        """Finished chunks, which outlive a killed run."""
+    def finished_work(self) -> Path:
+        """The folder that outlives a killed run."""
         return self.root / f"chunks-{self.token}"
+
+    @property
+    def store(self) -> Path:
+        return self.finished_work / "store"
+
+    @property
+    def counter(self) -> Path:
+        """A file with a byte for each block that was written."""
+        return self.finished_work / "counter"
 
     @property
     def scratch(self) -> Path:
@@ -45,72 +58,85 @@ class Workspace:
 
     @property
     def draft(self) -> Path:
-        """Where the output is put together."""
+        """Where an output is put together. GDAL may add sidecars to the same folder."""
         return self.scratch / "draft" / self.path.name
 
+    def require_replaceable(self) -> None:
+        require_replaceable(self.path, self.kind, overwrite=self.overwrite)
+
     def mark_failed(self) -> None:
-        """Let any later job discard these chunks."""
+        """Let any later job discard this one's work."""
         (self.root / _FAILED).touch()
 
-    def _forget_chunks(self) -> None:
-        for folder in self.root.glob("chunks-*"):
-            # Renamed first, so that tasks still running can't add to it.
-            doomed = folder.rename(self.root / f"discarded-{uuid.uuid4().hex}")
-            shutil.rmtree(doomed, ignore_errors=True)
-
-    def publish(self) -> None:
-        """Put the draft in the output's place."""
-        move_into_place(self.draft, self.path, backup=self.root / "replaced")
+    def publish(self, output: Path) -> None:
+        """Put ``output``, which is the draft or the store, in its place."""
+        move_into_place(output, self.path, backup=self.root / _REPLACED)
         for suffix in _SIDECARS:
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
         for sidecar in self.draft.parent.iterdir():
             sidecar.replace(self.path.with_name(sidecar.name))
-        self._forget_chunks()
+        self._discard_jobs()
 
-    def _restore(self) -> None:
-        """Undo a replacement that stopped half way."""
-        replaced = self.root / "replaced"
-        if replaced.exists() and not self.path.exists():
-            replaced.rename(self.path)
-        for leftover in (replaced, self.scratch):
-            shutil.rmtree(leftover, ignore_errors=True)
+    def _jobs(self) -> list[Path]:
+        return list(self.root.glob("chunks-*"))
 
+    def _discard_jobs(self) -> None:
+        for folder in self._jobs():
+            # Renamed first, so that tasks still running can't add to it.
+            discarded = folder.rename(self.root / f"discarded-{uuid.uuid4().hex}")
+            shutil.rmtree(discarded, ignore_errors=True)
 
-@contextmanager
-def workspace_for(path: Path, token: str, overwrite: bool, folder: bool) -> Iterator[Workspace]:
-    """Claim ``path``. The workspace stays behind only if it holds chunks to resume from."""
-    space = Workspace(path, token)
-    kind = PathKind("only a result", _holds_only_a_result, is_folder=True) if folder else ANY_FILE
-    require_replaceable(path, kind, overwrite=overwrite)
-    if space.root.exists() and not (space.root / _LOCK).exists() and any(space.root.iterdir()):
-        raise FileExistsError(f"{space.root} is in the way and is not sdmkit's. Move it.")
-    space.root.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(space.root / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise FileExistsError(f"Another run is writing {path}. Wait for it to end.") from None
-    try:
-        space._restore()
-        require_replaceable(path, kind, overwrite=overwrite)
-        if any(space.root.glob("chunks-*/*/*")) and not space.chunks.exists():
-            if not overwrite and not (space.root / _FAILED).exists():
+    def _begin(self) -> None:
+        self._tidy()
+        self.require_replaceable()
+        if self._jobs() and not self.finished_work.exists():
+            if not self.overwrite and not (self.root / _FAILED).exists():
                 raise FileExistsError(
-                    f"{space.root} holds an unfinished run with another model, cube, chunking or "
+                    f"{self.root} holds an unfinished run with another model, cube, chunking or "
                     "setting. Repeat that call to resume it, or pass overwrite=True to start anew."
                 )
-            space._forget_chunks()
-        (space.root / _FAILED).unlink(missing_ok=True)
-        space.draft.parent.mkdir(parents=True)
-        yield space
-    finally:
-        space._restore()
-        resumable = any(space.root.glob("chunks-*/*/*"))
-        lock.release()
-        if resumable:
-            (space.root / _LOCK).touch()  # some platforms delete it on release
-        else:
-            shutil.rmtree(space.root, ignore_errors=True)
+            self._discard_jobs()
+        (self.root / _FAILED).unlink(missing_ok=True)
+        self.draft.parent.mkdir(parents=True)
+        self.finished_work.mkdir(exist_ok=True)
+        self.counter.touch()
+
+    def _tidy(self) -> None:
+        """Undo a replacement that was killed half way, and remove what no run can resume from."""
+        replaced = self.root / _REPLACED
+        if replaced.exists() and not self.path.exists():
+            replaced.rename(self.path)
+        counters = self.root.glob(f"chunks-*/{self.counter.name}")
+        not_begun = [counter.parent for counter in counters if not counter.stat().st_size]
+        for leftover in (replaced, self.scratch, *not_begun):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. The folder stays behind only if it holds work to resume from."""
+        self.require_replaceable()
+        lock_file = self.root / _LOCK
+        if self.root.exists() and not lock_file.exists() and any(self.root.iterdir()):
+            raise FileExistsError(f"{self.root} is in the way and is not sdmkit's. Move it.")
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FileExistsError(
+                f"Another run is writing {self.path}. Wait for it to end."
+            ) from None
+        try:
+            self._begin()
+            yield
+        finally:
+            self._tidy()
+            resumable = bool(self._jobs())
+            lock.release()
+            if resumable:
+                lock_file.touch()  # some platforms delete it on release
+            else:
+                shutil.rmtree(self.root, ignore_errors=True)
 
 
 def _holds_only_a_result(path: Path) -> bool:
@@ -123,10 +149,15 @@ def _holds_only_a_result(path: Path) -> bool:
         if not entry.name.endswith(_SIDECARS) and entry.name not in (".DS_Store", "Thumbs.db")
     ]
     if is_zarr(path):
-        return all(is_zarr(e) or e.name.startswith((".z", "zarr.json")) for e in entries)
+        return all(
+            is_zarr(entry) or entry.name.startswith((".z", "zarr.json")) for entry in entries
+        )
     if not (path / INDEX).is_file():
         return False
     return {entry.name for entry in entries} <= {INDEX, *read_index(path)["files"]}
+
+
+RESULT_FOLDER = PathKind("a result with no other files", _holds_only_a_result, is_folder=True)
 
 
 def read_index(folder: Path) -> dict:

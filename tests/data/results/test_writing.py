@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import rioxarray
 import xarray as xr
+from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,15 +84,18 @@ def test_plain_xarray_sees_the_scale_and_the_sea(tmp_path, ranges, ending):
     np.testing.assert_array_equal(found, ranges)
 
 
-@pytest.mark.parametrize("n_species", [2, 17])
-def test_a_geotiff_has_named_bands_and_true_overviews_before_its_data(tmp_path, n_species):
-    values = np.random.default_rng(0).integers(2, size=(n_species, 1301, 40)).astype(bool)
-    coords = {"species": [f"é{i}" for i in range(n_species)], "y": -np.arange(1301), "x": range(40)}
+@pytest.mark.parametrize(("n_species", "interleave"), [(2, "PIXEL"), (17, "BAND")])
+def test_a_geotiff_has_named_bands_and_true_overviews_before_its_data(
+    tmp_path, n_species, interleave
+):
+    values = np.random.default_rng(0).integers(2, size=(n_species, 1300, 40)).astype(bool)
+    coords = {"species": [f"é{i}" for i in range(n_species)], "y": -np.arange(1300), "x": range(40)}
     path = sdm.write(xr.DataArray(values, coords).chunk(y=333), tmp_path / "r.tif")
     with rasterio.open(path) as file:
         assert list(file.descriptions) == coords["species"] and file.overviews(1) == [2, 4]
         assert file.profile["compress"] == "deflate"
-        assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        structure = file.tags(ns="IMAGE_STRUCTURE")
+        assert (structure.get("LAYOUT"), structure["INTERLEAVE"]) == ("COG", interleave)
         headers, starts = (
             [int(file.get_tag_item(item, "TIFF", bidx=1, ovr=level)) for level in (None, 0, 1)]
             for item in ("IFD_OFFSET", "BLOCK_OFFSET_0_0")
@@ -99,6 +103,33 @@ def test_a_geotiff_has_named_bands_and_true_overviews_before_its_data(tmp_path, 
     assert max(headers) < starts[2] < starts[1] < starts[0]
     with rasterio.open(path, overview_level=1) as file:
         np.testing.assert_array_equal(file.read(), values[:, ::4, ::4])
+
+
+@pytest.mark.parametrize("compression", ["deflate", "zstd", "none"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 1027), (515, 513)])
+def test_a_geotiff_of_any_size_has_the_compression_asked_for(tmp_path, compression, shape):
+    values = np.random.default_rng(0).random(shape, np.float32)
+    result = xr.DataArray(values, {"y": -np.arange(shape[0]), "x": np.arange(shape[1])})
+    result = result.rio.write_crs(3035).rio.write_transform(Affine(1, 0, -0.5, 0, -1, 0.5))
+    with rasterio.open(sdm.write(result, tmp_path / "r.tif", compression=compression)) as file:
+        assert file.profile.get("compress", "none") == compression
+        np.testing.assert_array_equal(file.read(1), values)
+
+
+def test_a_crs_that_geotiff_cannot_hold_lies_beside_the_file(tmp_path, ranges):
+    rotated = "+proj=ob_tran +o_proj=longlat +o_lat_p=39.25 +o_lon_p=0 +lon_0=18 +datum=WGS84"
+    result = ranges.assign_coords(y=ranges.y / 1e6, x=ranges.x / 1e6).rio.write_crs(rotated)
+    with rasterio.open(sdm.write(result, tmp_path / "r.tif")) as file:
+        assert file.crs == result.rio.crs
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["r.tif", "r.tif.aux.xml"]
+
+
+@pytest.mark.parametrize("name", ["my map", "a:b", 'the "best"', "été"])
+def test_a_zarr_array_of_any_name_is_written(tmp_path, ranges, name):
+    path = sdm.write(ranges.rename(name), tmp_path / "r.zarr")
+    assert_same(sdm.open_result(path), ranges)
+    with rasterio.open(path) as file:
+        assert list(file.descriptions) == NAMES
 
 
 cuts = st.lists(st.integers(2, 40), min_size=1, max_size=3).map(tuple)
@@ -120,6 +151,7 @@ def test_any_chunking_is_stored_alike(tmp_path_factory, species, rows, columns, 
 def test_extra_dimensions_and_a_lone_species_survive(tmp_path, ranges, ending):
     time = pd.Index(pd.to_datetime(["2030", "2060"]), name="time")
     both = xr.concat([ranges, 1 - ranges], time).transpose("species", ...)
+    both = both.assign_coords(lead=time.to_series().diff().fillna(pd.Timedelta(0)).to_xarray())
     for name, result in {"both": both, "one": both.isel(species=1, time=0)}.items():
         assert_same(sdm.open_result(sdm.write(result, tmp_path / f"{name}{ending}")), result)
 

@@ -19,6 +19,7 @@ from distributed import Client, LocalCluster
 import sdmkit as sdm
 from sdmkit.core.lift import map_covariates
 
+CHUNKS = "*.partial/chunks-*/store/*/*.*.*"
 every_format = pytest.mark.parametrize("name", ["r.zarr", "r.tif", "r.nc", "maps"])
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -76,10 +77,47 @@ def test_another_job_does_not_resume_and_an_empty_chunk_is_redone(tmp_path, resu
         write(flaky.result, path)
     with pytest.raises(FileExistsError, match="another model, cube"):
         write(result + 1, path)
-    next(tmp_path.glob("r.zarr.partial/chunks-*/*/*")).write_bytes(b"")
+    with pytest.raises(FileExistsError, match="another model, cube"):
+        write(flaky.result.assign_coords(species=list("abc")), path)
+    chunk = next(tmp_path.glob(CHUNKS))
+    chunk.write_bytes(b"")
+    chunk.with_suffix(".0123.partial").write_bytes(b"what a killed worker leaves")
     flaky.allowed = None
     np.testing.assert_array_equal(sdm.open_result(write(flaky.result, path)), result)
     assert flaky.calls == 13
+    assert not list(path.rglob("*.partial"))
+
+
+@every_format
+def test_a_finished_block_of_sea_is_not_computed_again(tmp_path, result, name):
+    coast = result.where(result.x > result.x[59])
+    flaky = Flaky(coast, 11, RuntimeError)
+    with dask.config.set(scheduler="synchronous"):
+        with pytest.raises(RuntimeError):
+            write(flaky.result, tmp_path / name)
+        flaky.allowed = None
+        np.testing.assert_array_equal(sdm.open_result(write(flaky.result, tmp_path / name)), coast)
+    assert flaky.calls == 12
+
+
+@posix
+def test_a_process_killed_within_a_chunk_leaves_none_that_counts(tmp_path):
+    """The system ends the process once a file passes 3,000 bytes, which only a chunk does."""
+    job = """if True:
+        import resource, signal, sys, numpy as np, xarray as xr, sdmkit as sdm
+        values = xr.DataArray(np.random.default_rng(0).random((4, 1000))).chunk(dim_0=1)
+        write = sdm.write
+        if sys.argv[1] == "die":
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+        assert (xr.open_dataarray(write(values, "r.zarr")) == values).all()
+    """
+    killed = subprocess.run([sys.executable, "-B", "-c", job, "die"], cwd=tmp_path)
+    assert killed.returncode == -signal.SIGXFSZ
+    assert 3000 in [file.stat().st_size for file in tmp_path.glob(CHUNKS)]
+    subprocess.run([sys.executable, "-c", job, "live"], cwd=tmp_path, check=True)
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 @pytest.mark.parametrize(("error", "overwrite"), [(RuntimeError, True), (ValueError, False)])
@@ -96,6 +134,20 @@ def test_a_folder_with_other_files_is_never_replaced(tmp_path, result, name):
     notes.write_text("mine")
     with pytest.raises(FileExistsError, match="never replaced"):
         write(result, tmp_path / name, overwrite=True)
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["r.zarr", "maps"])
+def test_a_file_that_appears_in_the_folder_meanwhile_is_kept(tmp_path, result, name):
+    notes = write(result, tmp_path / name) / "notes.txt"
+
+    def take_notes(block):
+        notes.write_text("mine")
+        return block
+
+    data = result.data.map_blocks(take_notes, name="noting", meta=result.data._meta)
+    with pytest.raises(FileExistsError, match="never replaced"):
+        write(result.copy(data=data), tmp_path / name, overwrite=True)
     assert notes.read_text() == "mine"
 
 
@@ -150,12 +202,37 @@ def test_running_out_of_room_is_a_clear_error(tmp_path, result, name, room):
     )
 
 
+@posix
+@pytest.mark.parametrize(("n_species", "dtype"), [(2, bool), (17, bool), (2, float), (17, float)])
+def test_a_geotiff_that_is_cut_short_is_never_reported_as_written(tmp_path, n_species, dtype):
+    """GDAL is silent about the last writes, so the limits lie just below the whole file's size."""
+    import resource
+
+    values = np.random.default_rng(0).integers(2, size=(n_species, 520, 20)).astype(dtype)
+    result = xr.DataArray(
+        values, {"species": range(n_species), "y": -np.arange(520), "x": range(20)}
+    )
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for compression in ("deflate", "none"):
+        size = (
+            write(result, tmp_path / f"{compression}.tif", compression=compression).stat().st_size
+        )
+        for lacking in (5, 100, size // 10, size // 2):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size - lacking, limits[1]))
+            try:
+                with pytest.raises(OSError, match="disk is probably full"):
+                    write(result, tmp_path / "r.tif", compression=compression)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not (tmp_path / "r.tif").exists()
+
+
 JOB = """
 import glob, os, signal, sdmkit as sdm
 from dask.callbacks import Callback
 
 def die(*_):
-    if len(glob.glob("*.partial/chunks-*/*/*")) >= 4:
+    if len(glob.glob("*.partial/chunks-*/store/presence/*[0-9]")) >= 4:
         os.kill(os.getpid(), signal.SIGKILL)
 
 cube = sdm.open_covariates("cube.zarr")
@@ -181,8 +258,9 @@ def test_a_killed_process_is_resumed_by_another(tmp_path, study, model, monkeypa
     for path in ("r.zarr", "r.zarr.partial"):
         with pytest.raises(FileNotFoundError, match="unfinished"):
             sdm.open_result(path)
-    assert not [*tmp_path.glob("r.zarr*/**/.z*")]
-    kept = {file.name: file.stat().st_ino for file in tmp_path.glob("*.partial/chunks-*/*/*")}
+    with pytest.raises(FileNotFoundError):
+        xr.open_zarr("r.zarr.partial")
+    kept = {file.name: file.stat().st_ino for file in tmp_path.glob(f"{CHUNKS}[0-9]")}
     with dask.config.set(num_workers=2):
         ranges = sdm.MaxExp().transform(model.predict_proba(cube, memory="300kB"))
     np.testing.assert_array_equal(sdm.open_result(sdm.write(ranges, "r.zarr")), ranges)
@@ -200,6 +278,7 @@ def client():
 @every_format
 def test_a_cluster_writes_what_threads_do(client, tmp_path, study, name):
     result = study.probability(memory="300kB")
+    result = result.where(result.x > result.x[45])  # some blocks are all sea
     path = write(result, tmp_path / name)
     assert result.data.npartitions > 4
     np.testing.assert_array_equal(sdm.open_result(path), result.compute(scheduler="threads"))
@@ -228,7 +307,7 @@ def test_a_worker_killed_midway_changes_nothing(client, tmp_path, result, capsys
         return block
 
     def kill_a_worker():
-        while len(list(tmp_path.glob("*.partial/chunks-*/*/*"))) < 3:
+        while len(list(tmp_path.glob(CHUNKS))) < 3:
             time.sleep(0.02)
         os.kill(victim, signal.SIGKILL)
 
