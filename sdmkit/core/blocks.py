@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import dask.config
 from dask.system import CPU_COUNT
-from dask.utils import format_bytes, parse_bytes
+
+from sdmkit.core.memory import parse_budget
+from sdmkit.core.types import Memory
 
 #: Memory for each thread when the caller sets no budget. It does not depend on the machine, so
 #: that a run can be resumed on another one.
@@ -17,20 +19,11 @@ _COPIES = 8
 MOST_CELLS = 2**18
 
 
-def thread_memory(memory: int | str | None) -> int:
+def thread_memory(memory: Memory) -> int:
     """Each thread's share, in bytes, of a budget for one process such as ``"2GB"``."""
     if memory is None:
         return _THREAD_MEMORY
-    try:
-        budget = parse_bytes(memory)
-    except ValueError:
-        raise ValueError(f"Expected memory such as '2GB' or '500MB', found {memory!r}.") from None
-    if budget < 100_000:
-        raise ValueError(
-            f"Expected memory of at least 100 kB, found {format_bytes(budget)}. "
-            "Give the unit, as in '2GB'."
-        )
-    return budget // _threads()
+    return parse_budget(memory, least=100_000) // _threads()
 
 
 def _threads() -> int:

@@ -1,8 +1,12 @@
 """The xarray side of the lift: dimensions, coordinates and labels around one task a block."""
 
+import operator
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -11,19 +15,20 @@ from dask.base import tokenize
 
 from sdmkit.core import blocks
 from sdmkit.core.axes import grid_dims
-from sdmkit.core.lift_graph import all_missing, apply_to_layers, single_node
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Columns, Layout
+from sdmkit.core.sample_check import Check, after_check
+from sdmkit.core.stacks import Layers, SiteSizes, StackContents, stack_layers, usual_chunk
+from sdmkit.core.types import Columns, Layout, Memory, Raster
 
 
 def map_covariates(
     function: Callable[[Columns], np.ndarray],
-    cube: Any,
+    cube: Raster,
     layout: Layout,
     species: Sequence[Hashable],
     attrs: Mapping[str, Any],
-    check: Callable[[Columns], None] | None,
-    memory: int | str | None,
+    check: Check | None,
+    memory: Memory,
 ) -> xr.DataArray:
     if isinstance(cube, xr.DataArray):
         if [cube.name] != list(layout):
@@ -39,10 +44,62 @@ def map_covariates(
         for name, own in layout.items()
     }
     # Pickles of torch's tensors differ between processes, and resuming needs keys that don't.
-    identity = (attrs.get("model", function), dict(attrs), list(species))
-    values = apply_to_layers(function, identity, layers, sizes, len(species), check, memory)
+    key = tokenize(attrs.get("model", function), dict(attrs), list(species))
+    values = _map_blocks(function, key, layers, sizes, len(species), check, memory)
     coords = {"species": list(species), **_site_coords(cube, next(iter(layout)), sizes)}
     return xr.DataArray(values, coords, ("species", *sizes), _name(attrs), dict(attrs))
+
+
+def _map_blocks(
+    function: Callable[[Columns], np.ndarray],
+    key: str,
+    layers: Layers,
+    sizes: SiteSizes,
+    n_species: int,
+    check: Check | None,
+    memory: Memory,
+) -> da.Array:
+    """Lazy values (species, *sites). Each chunk is read once, and cut into blocks that fit."""
+    contents, allowance = StackContents.of(layers, sizes), blocks.thread_memory(memory)
+    cell_bytes = contents.n_rows * contents.dtype.itemsize + 4 * n_species
+    stored = usual_chunk(layers, sizes)
+    block = blocks.block_shape(stored, blocks.block_cells(cell_bytes, allowance))
+    # A chunk holds whole blocks, so that no block needs two chunks.
+    chunk = [
+        size if size == extent else size - size % part
+        for size, part, extent in zip(stored, block, sizes.values(), strict=True)
+    ]
+    stack = stack_layers(layers, sizes, chunk)
+    if check is not None:
+        stack = after_check(stack, contents, check, key, allowance)
+    stack = stack.rechunk((-1, *block), method="tasks")
+    return _map_with_shared(partial(_predict_block, function, contents), key, stack, n_species)
+
+
+def _predict_block(
+    function: Callable[[Columns], np.ndarray],
+    contents: StackContents,
+    block: np.ndarray,
+    n_species: int,
+) -> np.ndarray:
+    columns, shape = contents.columns(block), block.shape[1:]
+    if any(_all_missing(values) for values in columns.values()):
+        return np.broadcast_to(np.float32(np.nan), (n_species, *shape))
+    return _species_first(function(columns), shape)
+
+
+def _map_with_shared(function: Callable, key: str, source: da.Array, width: int) -> da.Array:
+    """``function(block, width)`` of each block, where it replaces the first axis."""
+    token = tokenize(key, source.name, width)
+    # As a task of its own, a large model is sent to each worker of a cluster only once.
+    shared = dask.delayed(function, name=f"function-{token}", traverse=False)
+    return da.map_blocks(
+        operator.call,
+        *(shared, source, width),
+        chunks=((width,), *source.chunks[1:]),
+        name=f"species-{token}",
+        meta=np.empty((0,) * source.ndim, np.float32),
+    )
 
 
 def _site_sizes(cube: xr.Dataset, layout: Layout) -> dict[Hashable, int]:
@@ -82,7 +139,7 @@ def _site_coords(cube: xr.Dataset, layer: Hashable, sizes: Mapping[Hashable, int
 
 def map_species(
     function: Callable[[np.ndarray], np.ndarray],
-    predicted: Any,
+    predicted: Raster,
     attrs: Mapping[str, Any],
     outputs: Sequence[str] | None,
 ) -> xr.DataArray | xr.Dataset:
@@ -92,19 +149,12 @@ def map_species(
         predicted = predicted.expand_dims("species")
     source = whole_species(predicted.transpose("species", ...))
     width = len(source) if outputs is None else len(outputs)
+    values: np.ndarray | da.Array
     if source.chunks is None:
-        values = _apply(source.to_numpy(), function, width)
+        values = _transform_block(function, source.to_numpy(), width)
     else:
-        token = tokenize(function, width)
-        axes = list(range(source.ndim))
-        values = da.blockwise(
-            _apply,
-            axes,
-            *(source.data, axes, single_node(f"function-{token}", function), None, width, None),
-            adjust_chunks={0: width},
-            name=f"species-{tokenize(token, source.data.name)}",
-            meta=np.empty((0,) * source.ndim, np.float32),
-        )
+        transform = partial(_transform_block, function)
+        values = _map_with_shared(transform, tokenize(function), source.data, width)
     labels = {**predicted.attrs, **attrs}
     if outputs is None:
         result = xr.DataArray(values, source.coords, source.dims, _name(labels), labels)
@@ -114,7 +164,7 @@ def map_species(
     return xr.Dataset(variables, coords, labels)
 
 
-def as_species_array(predicted: xr.DataArray | xr.Dataset) -> xr.DataArray:
+def as_species_array(predicted: Raster) -> xr.DataArray:
     """The array of species in ``predicted``, with any declared nodata value as NaN."""
     if isinstance(predicted, xr.Dataset):
         found = [array for array in predicted.values() if "species" in array.dims]
@@ -136,16 +186,16 @@ def mask_nodata(array: xr.DataArray) -> xr.DataArray:
     """Apply the nodata value, scale and offset that a reader such as rioxarray only declared."""
     attrs = dict(array.attrs)
     declared = [attrs.pop(key, None) for key in ("_FillValue", "missing_value", "nodata")]
-    codes = [code for found in declared for code in np.ravel([found]).tolist() if pd.notna(code)]
-    gain, offset = attrs.pop("scale_factor", 1), attrs.pop("add_offset", 0)
-    scaled = (gain, offset) != (1, 0)
-    if (codes or scaled) and array.chunks is None and array.size > 64 * blocks.MOST_CELLS:
-        array = array.chunk("auto")  # it may be a file that was opened and not yet read
-    for code in codes:
-        array = array.where(array != code)
-    if scaled:
-        array = array * gain + offset
-    return array.drop_attrs(deep=False).assign_attrs(attrs)
+    codes = [code for found in declared for code in np.ravel([found]) if pd.notna(code)]
+    coding = {key: attrs.pop(key) for key in ("scale_factor", "add_offset") if key in attrs}
+    if not codes and (coding.get("scale_factor", 1), coding.get("add_offset", 0)) == (1, 0):
+        return array.drop_attrs(deep=False).assign_attrs(attrs)
+    stored = array.variable.copy(deep=False)
+    stored.attrs, stored.encoding = coding | {"missing_value": codes or None}, {}
+    # xarray warns that it masks several codes, which is what is wanted.
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+        decoded = xr.decode_cf(xr.Dataset({"values": stored})).variables["values"]
+    return xr.DataArray(decoded, array.coords, name=array.name, attrs=attrs)
 
 
 def whole_species(predicted: xr.DataArray) -> xr.DataArray:
@@ -165,16 +215,26 @@ def whole_species(predicted: xr.DataArray) -> xr.DataArray:
     return predicted.chunk({"species": -1, **dict(zip(chunks, block, strict=True))})
 
 
-def _apply(
-    block: np.ndarray, function: Callable[[np.ndarray], np.ndarray], width: int
+def _transform_block(
+    function: Callable[[np.ndarray], np.ndarray], block: np.ndarray, width: int
 ) -> np.ndarray:
-    if all_missing(block):
+    if _all_missing(block):
         return np.full((width, *block.shape[1:]), np.nan, np.float32)
     sites = np.moveaxis(block, 0, -1).reshape(-1, len(block))
     if sites.dtype not in (np.float32, np.float64):
         sites = sites.astype(np.result_type(sites.dtype, np.float32))
-    values = np.asarray(function(sites), np.float32)
-    return np.moveaxis(values.reshape(*block.shape[1:], width), -1, 0)
+    return _species_first(function(sites), block.shape[1:])
+
+
+def _species_first(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A view (species, *shape) of values (sites, species)."""
+    values = np.asarray(values, np.float32)
+    return np.moveaxis(values.reshape(*shape, values.shape[-1]), -1, 0)
+
+
+def _all_missing(values: np.ndarray) -> bool:
+    # The first value settles most cases without a pass over the rest.
+    return bool(pd.isna(values.flat[:1]).all() and pd.isna(values).all())
 
 
 def _name(attrs: Mapping[str, Any]) -> str:

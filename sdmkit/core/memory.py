@@ -3,10 +3,25 @@
 from pathlib import Path
 
 import psutil
+lazy from dask.utils import parse_bytes
 
 #: How many predictions to hold at once, where a job takes its species a few at a time.
 BLOCK_VALUES = 1 << 23
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def parse_budget(memory: int | str, least: int) -> int:
+    """A budget such as ``"2GB"`` in bytes. One below ``least`` probably lacks its unit."""
+    try:
+        budget = parse_bytes(memory) if isinstance(memory, str) else int(memory)
+    except ValueError:
+        raise ValueError(f"Expected memory such as '2GB' or '500MB', found {memory!r}.") from None
+    if budget < least:
+        raise ValueError(
+            f"Expected memory of at least {least / 1e6:g} MB, found {budget:,} bytes. "
+            "Give the unit, as in '2GB'."
+        )
+    return budget
 
 
 def free_memory() -> int:

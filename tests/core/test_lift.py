@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray  # noqa: F401  (it adds .rio)
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
