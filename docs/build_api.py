@@ -9,7 +9,7 @@ import sdmkit
 STEPS = {
     "Read": "open_covariates read_occurrences read_surveys catalog simulate",
     "Prepare": "thin accessible_area collinearity sample_sites Sites extract",
-    "Fit and predict": "DeepMaxent load_model Calibration",
+    "Fit and predict": "DeepMaxent load_model Calibration SpeciesModel",
     "Binarize": "MaxExp SSE TopK FixedThreshold GlobalThreshold PrevalenceThreshold "
     "ConformalThreshold SpeciesThreshold score_presence compare_binarizers",
     "Validate": "evaluate by_abundance SpatialBlockCV cross_validate compare tune",

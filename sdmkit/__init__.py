@@ -36,9 +36,9 @@ lazy from sdmkit.data.results.open import open_result
 lazy from sdmkit.data.results.write import write
 lazy from sdmkit.data.sites.from_cube import sample_sites
 lazy from sdmkit.data.sites.sites import Sites
+lazy from sdmkit.model.base import SpeciesModel
 lazy from sdmkit.model.calibration import Calibration
-lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent
-lazy from sdmkit.model.deepmaxent.storage import load_model
+lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent, load_model
 lazy from sdmkit.view import plot
 lazy from sdmkit.view.describe import describe
 lazy from sdmkit.view.report.report import report
@@ -56,6 +56,7 @@ __all__ = [
     "PrevalenceThreshold",
     "Sites",
     "SpatialBlockCV",
+    "SpeciesModel",
     "SpeciesThreshold",
     "TopK",
     "accessible_area",

@@ -7,6 +7,7 @@ from typing import Any, TypeIs
 import numpy as np
 import pandas as pd
 
+from sdmkit.core.callers import OWN_FILES
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import Columns, Layout, Raster
 
@@ -28,9 +29,13 @@ def select_columns(data: Any, layout: Layout) -> Columns:
     if list(layout) != list(range(len(layout))):
         warnings.warn(
             f"An array has no column names, so its columns are taken as {list_names(layout)}.",
-            stacklevel=4,
+            skip_file_prefixes=OWN_FILES,
         )
     return dict(zip(layout, values.T, strict=True))
+
+
+def count_rows(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def as_matrix(predicted: Any) -> np.ndarray:

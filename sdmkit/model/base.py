@@ -1,39 +1,40 @@
-"""What every species model shares: scales of output, probabilities, and the lift."""
+"""The public base class of species models: what a subclass provides, and what it inherits."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import copy
+import warnings
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import sdmkit
-from sdmkit.core.arrays import is_xarray, select_columns
+from sdmkit.core.arrays import is_xarray
+from sdmkit.core.checks import require_option
 from sdmkit.core.lift import map_covariates
-from sdmkit.core.names import require_names
-from sdmkit.core.scales import SUITABILITY_SCALES
-from sdmkit.data.records.species import ONLY_SPECIES
+from sdmkit.core.names import as_list, list_names, require_names
+from sdmkit.core.summary import Summary
+from sdmkit.core.types import Covariates, Memory, Names, Predictions, Table
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model import units
 from sdmkit.model.calibration import Calibration
-from sdmkit.model.inputs import as_sites
-from sdmkit.model.normalisers import BLOCK_VALUES, Levels
-from sdmkit.model.outputs import Link, Predictor
+from sdmkit.model.contract import ModelContract
+from sdmkit.model.gain import mean_gain
+from sdmkit.model.inputs import Counts, as_sites, covariates_at, renamed, survey_table
+from sdmkit.model.outputs import INVERSE_LINKS, Predictor
 from sdmkit.model.presence_curves import Curve, curve_from_records, shift_to_richness
-from sdmkit.model.schema import Schema, iter_blocks
 from sdmkit.model.summary import summarise
 from sdmkit.model.tensorfile import digest
-lazy from sdmkit.data.rasters.extraction import extract
-
-type Species = Hashable | Iterable[Hashable] | None
 
 
-class SpeciesModel(BaseEstimator):
-    """A model of each species' relative intensity over sites.
+class SpeciesModel(ModelContract):
+    """The base class of every model. Subclass it to add a model of your own.
 
-    A subclass's ``fit`` calls :meth:`_set_fitted`, and it provides :meth:`_link`.
+    A subclass provides :meth:`fit_sites` and :meth:`log_intensity`. It inherits every scale,
+    probabilities, calibration and rasters, and it works with every analysis. As in scikit-learn,
+    ``__init__`` only stores its arguments, and what is learned has a name that ends in ``_``.
 
     Attributes
     ----------
@@ -43,40 +44,42 @@ class SpeciesModel(BaseEstimator):
         The covariates, in training order.
     schema_
         Their scaling, ranges and categories.
-    levels_
-        The normalisers, fixed over the training sites.
+    normalisers_
+        Each species' total intensity and entropy over the training sites.
     calibration_
-        What anchors ``predict_proba``: "records", "surveys", "richness", or the last two.
+        What the level of ``predict_proba`` is based on: "records", "surveys", "richness", or the
+        last two.
+    failed_
+        Why each species could not be fitted. These are left out of ``species_`` and of all maps.
+    fitted_on_
+        The training sites, their background and the records dropped, in words.
+    tuning_
+        The settings that :func:`tune` tried, or None.
     """
 
-    citation: str | None = None
-    failed_: Mapping[Hashable, str] = frozendict()
-    fitted_on_: Mapping[str, str] = frozendict()
-    history_: pd.DataFrame | None = None
-    interrupted_ = False
-    n_members_ = 1
-    tuning_: pd.DataFrame | None = None
+    def fit(self, X: Sites | Covariates, Y: Counts | None = None, **options: Any) -> Self:
+        """Fit on ``Sites``, or on covariates ``X`` and counts ``Y``, sites by species.
 
-    @property
-    def gains_from_processes(self) -> bool:
-        """Whether ``cross_validate`` should fit the folds in several processes by default."""
-        return False
-
-    #: The precision of predictions for tables and arrays.
-    _dtype: type = np.float32
+        Any ``options`` are passed on to :meth:`fit_sites`. If the sites have true absences,
+        the probabilities are calibrated on them.
+        """
+        super().fit(X, Y, **options)
+        if isinstance(X, Sites) and X.absences is not None:
+            self.calibrate(X, X.observed()[self.species_])
+        return self
 
     def predict(
         self,
-        data: Any,
+        data: Sites | Covariates,
         output: str = "cloglog",
         *,
-        species: Species = None,
+        species: Names = None,
         rename: Mapping[Hashable, Hashable] | None = None,
         clamp: bool = True,
         check_units: bool = True,
-        memory: int | str | None = None,
-    ) -> Any:
-        """Suitability of each site for each species. It does not compare across species.
+        memory: Memory = None,
+    ) -> Predictions:
+        """The suitability of each site for each species. It can't be compared between species.
 
         Parameters
         ----------
@@ -85,7 +88,8 @@ class SpeciesModel(BaseEstimator):
             DataFrame, and a Dataset a lazy DataArray. A missing covariate gives NaN.
         output
             Maxent's ``"cloglog"`` or ``"logistic"``, in 0..1; ``"raw"``, which sums to 1 over
-            the training sites; or ``"link"``, its logarithm.
+            the training sites; ``"link"``, its logarithm; or ``"probability"``, which is the
+            same as :meth:`predict_proba`.
         species
             The name or names to predict. The others are not computed.
         rename
@@ -95,30 +99,56 @@ class SpeciesModel(BaseEstimator):
         check_units
             Stop if a covariate seems to be in other units than at training.
         memory
-            A budget for a raster's blocks, such as ``"2GB"``.
+            A budget for the blocks in which a raster is predicted, such as ``"2GB"``.
         """
-        require_output(output, SUITABILITY_SCALES)
         return self._predict(data, output, species, rename, clamp, check_units, memory)
 
     def predict_proba(
         self,
-        data: Any,
+        data: Sites | Covariates,
         *,
-        species: Species = None,
+        species: Names = None,
         rename: Mapping[Hashable, Hashable] | None = None,
         clamp: bool = True,
         check_units: bool = True,
-        memory: int | str | None = None,
-    ) -> Any:
+        memory: Memory = None,
+    ) -> Predictions:
         """Probability of presence, comparable across species: the input of the binarizers.
 
-        Its level is a guess from the records until :meth:`calibrate` anchors it. The parameters
+        Its level is a guess from the records until you call :meth:`calibrate`. The parameters
         are those of :meth:`predict`.
         """
         return self._predict(data, "probability", species, rename, clamp, check_units, memory)
 
-    def calibrate(self, X: Any = None, observed: Any = None, *, richness: Any = None) -> Self:
-        """Anchor :meth:`predict_proba` on surveys, on a known mean richness, or on both.
+    def predict_spread(
+        self,
+        data: Sites | Covariates,
+        output: str = "cloglog",
+        *,
+        species: Names = None,
+        rename: Mapping[Hashable, Hashable] | None = None,
+        clamp: bool = True,
+        check_units: bool = True,
+        memory: Memory = None,
+    ) -> Predictions:
+        """The standard deviation between the members of an ensemble, on the scale ``output``.
+
+        The parameters are those of :meth:`predict`. All members see the same records, so this
+        shows where the model is unsure. It does not show the sampling error.
+        """
+        check_is_fitted(self)
+        if self.n_members_ < 2:
+            raise ValueError("A spread needs an ensemble: fit with n_members of 2 or more.")
+        return self._predict(data, output, species, rename, clamp, check_units, memory, spread=True)
+
+    def calibrate(
+        self,
+        X: Sites | Covariates | None = None,
+        observed: Table | None = None,
+        *,
+        richness: float | None = None,
+    ) -> Self:
+        """Fit :meth:`predict_proba` to surveys, to a known mean richness, or to both.
 
         Each call starts afresh. Suitability, and the ranking of sites, stay as they are.
 
@@ -136,116 +166,106 @@ class SpeciesModel(BaseEstimator):
         check_is_fitted(self)
         if (observed is None and richness is None) or (X is None and observed is not None):
             raise ValueError("Expected surveys, as calibrate(X, observed), or a richness=.")
-        curve = curve_from_records(self.levels_)
-        if X is None:
-            self._curve = shift_to_richness(curve, self.levels_.histogram, richness)
-        else:
-            linear = self._lift(covariates_at(X, observed), self._predictor("link", curve))
+        curve = curve_from_records(self.normalisers_)
+        if X is not None:
+            everyone = self._positions(None)
+            linear = self._lift(
+                covariates_at(X, observed), self._predictor("link", curve, everyone)
+            )
             if isinstance(linear, np.ndarray) and not isinstance(self.species_, pd.RangeIndex):
                 # The species have names, even if the covariates have none.
                 linear = pd.DataFrame(linear, columns=self.species_)
             observed = survey_table(observed, self.species_)
             calibration = Calibration(richness=richness, scale="link").fit(linear, observed)
-            self._curve = curve.then(calibration.curve_)
+            self.curve_ = curve.then(calibration.curve_)
+        elif richness is not None:
+            self.curve_ = shift_to_richness(curve, self.normalisers_.histogram, richness)
         given = {"surveys": observed, "richness": richness}
         self.calibration_ = " and ".join(name for name, value in given.items() if value is not None)
         return self
 
-    def score(self, X: Any, Y: Any = None) -> float:
-        """Maxent's gain on these sites, averaged over the species with a record in them.
+    def score(self, X: Sites | Covariates, Y: Counts | None = None) -> float:
+        """Maxent's gain on these sites, averaged over the fitted species with a record in them.
 
         It is the mean log-likelihood of a record above that under a flat map: higher is better.
         """
         check_is_fitted(self)
         sites = as_sites(X, Y)
-        named = not isinstance(sites.species, pd.RangeIndex)
-        if not named and len(sites.species) != len(self.species_):
+        numbered = isinstance(sites.species, pd.RangeIndex)
+        if self.failed_:
+            sites = sites.select([name for name in sites.species if name not in self.failed_])
+        if numbered and len(sites.species) != len(self.species_):
             raise ValueError(
                 f"Expected counts of {len(self.species_)} species, found {len(sites.species)}."
             )
-        chosen = self._positions(sites.species if named else None)
-        predictor = self._predictor("link", self._curve_for("link"), chosen)
-        covariates = sites.covariates
-        if isinstance(covariates, pd.DataFrame) and isinstance(covariates.columns, pd.RangeIndex):
-            covariates = pd.DataFrame(select_columns(covariates.to_numpy(), self.schema_.layout))
-        elif is_xarray(covariates):
-            covariates = self.schema_.arrange(covariates)
-        block_bytes = 8 * self.schema_.width * max(BLOCK_VALUES // len(chosen), 1)
-        at_records, log_total = np.zeros(len(chosen)), np.full(len(chosen), -np.inf)
-        for start, columns in iter_blocks(covariates, block_bytes, self.schema_.layout):
-            link = predictor(columns).astype(float)
-            at_records += sites.counts[start : start + len(link)].multiply(link).sum(axis=0)
-            log_total = np.logaddexp(log_total, np.logaddexp.reduce(link, axis=0))
-        totals = sites.counts.sum(axis=0)
-        gains = at_records[totals > 0] / totals[totals > 0] - log_total[totals > 0]
-        return float(gains.mean() + np.log(len(sites))) if len(gains) else np.nan
+        chosen = self._positions(None if numbered else sites.species)
+        return mean_gain(self._predictor("link", self._curve_for("link"), chosen), sites)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = tags.input_tags.categorical = True
-        return tags
+    def summary(self) -> Summary:
+        """What the model was given, what it chose and what it learned from, in a few lines."""
+        return summarise(self)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        summary = summarise(self)
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
+        summary = self.summary()
         return {"text/plain": repr(summary), "text/html": summary._repr_html_()}
-
-    def _link(self, species: np.ndarray, clamp: bool) -> Link:
-        """A picklable snapshot that gives the log intensity of the species at these positions."""
-        raise NotImplementedError
-
-    def _set_fitted(self, species: pd.Index, schema: Schema, levels: Levels, content: str) -> None:
-        """``content`` is a hash of whatever else determines the predictions."""
-        self.species_, self.schema_, self.levels_ = (
-            pd.Index(species, name="species"),
-            schema,
-            levels,
-        )
-        self.n_features_in_ = len(schema.covariates)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in schema.covariates):
-            self.feature_names_in_ = np.array(list(schema.covariates), dtype=object)
-        self._content, self._curve = content, curve_from_records(levels)
-        self.calibration_ = "records"
 
     def _predict(
         self,
-        data: Any,
+        data: Sites | Covariates,
         output: str,
-        species: Species,
+        species: Names,
         rename: Mapping[Hashable, Hashable] | None,
         clamp: bool,
         check_units: bool,
-        memory: int | str | None,
+        memory: Memory,
         spread: bool = False,
-    ) -> Any:
+    ) -> Predictions:
+        require_option("output", output, INVERSE_LINKS)
         check_is_fitted(self)
+        data = renamed(data, rename)
+        model = self._snapshot() if is_xarray(data) else self
         chosen = self._positions(species)
-        predictor = self._predictor(output, self._curve_for(output), chosen, clamp, spread)
+        predictor = model._predictor(output, self._curve_for(output), chosen, clamp, spread)
         attrs = {
             "scale": f"spread of {output}" if spread else output,
-            "model": digest(self._content, vars(self._curve))[:16],
+            "model": digest(self.fingerprint_, vars(self.curve_))[:16],
             "clamped": int(clamp),
             "sdmkit_version": sdmkit.__version__,
         }
-        return self._lift(_renamed(data, rename), predictor, chosen, attrs, check_units, memory)
+        predicted = self._lift(data, predictor, attrs, check_units, memory)
+        if self.failed_ and species is None and isinstance(predicted, np.ndarray):
+            warnings.warn(
+                f"The array's columns are those of species_, without {list_names(self.failed_)}, "
+                "which failed to fit. Predict a DataFrame to get them by name.",
+                stacklevel=3,
+            )
+        return predicted
+
+    def _snapshot(self) -> Self:
+        """A copy for a lazy result, which a later fit or change of settings must not reach."""
+        snapshot = copy.copy(self)
+        # A fit replaces the learned attributes, so those need no copy, however large they are.
+        settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        snapshot.__dict__.update(copy.deepcopy(settings))
+        return snapshot
 
     def _lift(
         self,
-        data: Any,
+        data: Covariates,
         predictor: Predictor,
-        chosen: np.ndarray | slice = slice(None),
-        attrs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] = frozendict(),
         check_units: bool = True,
-        memory: int | str | None = None,
-    ) -> Any:
-        if isinstance(data, pd.DataFrame) and not hasattr(self, "feature_names_in_"):
-            require_names(self.schema_.layout, data.columns, "covariates (fitted without names)")
+        memory: Memory = None,
+    ) -> Predictions:
+        layout = self.schema_.layout
+        if isinstance(data, pd.DataFrame) and not all(isinstance(name, str) for name in layout):
+            require_names(layout, data.columns, "covariates (fitted without names)")
         return map_covariates(
             predictor,
             self.schema_.arrange(data) if is_xarray(data) else data,
-            layout=self.schema_.layout,
-            species=self.species_[chosen],
-            attrs=attrs or {},
+            layout=layout,
+            species=self.species_[predictor.species],
+            attrs=attrs,
             check=partial(units.check_units, self.schema_) if check_units else None,
             memory=memory,
         )
@@ -254,74 +274,37 @@ class SpeciesModel(BaseEstimator):
         self,
         scale: str,
         curve: Curve,
-        chosen: np.ndarray | None = None,
+        species: np.ndarray,
         clamp: bool = True,
         spread: bool = False,
     ) -> Predictor:
-        chosen = self._positions(None) if chosen is None else chosen
-        link, offsets = (
-            self._members(chosen, clamp) if spread else (self._link(chosen, clamp), None)
+        return Predictor(
+            schema=self.schema_,
+            encode=self.encode,
+            log_intensity=self.member_log_intensities if spread else self.log_intensity,
+            species=species,
+            curve=curve.select(species),
+            scale=scale,
+            clamp=clamp,
+            dtype=self.prediction_dtype,
+            spread=spread,
         )
-        curve = Curve(curve.slope[chosen], curve.intercept[chosen])
-        return Predictor(link, curve, scale, self.schema_.width, self._dtype, offsets)
-
-    def _members(self, species: np.ndarray, clamp: bool) -> tuple[Link, np.ndarray]:
-        """For an ensemble: each member's link, and its offset from the ensemble's."""
-        raise NotImplementedError
 
     def _curve_for(self, output: str) -> Curve:
         if output == "probability":
-            return self._curve
-        entropy = self.levels_.entropy if output in ("cloglog", "logistic") else 0
-        return Curve(np.ones(len(self.species_)), entropy - self.levels_.log_total)
+            return self.curve_
+        entropy = self.normalisers_.entropy if output in ("cloglog", "logistic") else 0
+        return Curve(np.ones(len(self.species_)), entropy - self.normalisers_.log_total)
 
-    def _positions(self, species: Species) -> np.ndarray:
+    def _positions(self, species: Names) -> np.ndarray:
         if species is None:
             return np.arange(len(self.species_))
-        given: Any = species
-        names = list(given) if pd.api.types.is_list_like(given) else [given]
+        names = as_list(species)
         if not names:
             raise ValueError("Expected at least one name in species=, found none.")
+        for name in names:
+            if name in self.failed_:
+                raise ValueError(f"No model of {name!r} was fitted ({self.failed_[name]}).")
         require_names(names, self.species_, "species")
         require_names(names, names, "species")
         return self.species_.get_indexer(names)
-
-
-def covariates_at(X: Any, observed: Any) -> Any:
-    """Covariates a row per survey, read from the cube if ``X`` is one."""
-    if isinstance(X, Sites):
-        return X.covariates
-    if is_xarray(X) and "site" not in X.dims and observed is not None:
-        return extract(X, observed)
-    return X
-
-
-def survey_table(observed: Any, species: pd.Index) -> Any:
-    """Surveys as sites by species, where one species' may come flat, or without its name."""
-    if isinstance(observed, pd.DataFrame) and len(species) == 1 and species[0] not in observed:
-        return observed.rename(columns={ONLY_SPECIES: species[0]})
-    if isinstance(observed, pd.Series):
-        return observed.to_frame(species[0] if len(species) == 1 else observed.name)
-    if isinstance(observed, np.ndarray | list) and np.ndim(observed) == 1:
-        return np.asanyarray(observed)[:, None]
-    return observed
-
-
-def _renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
-    data = data.covariates if isinstance(data, Sites) else data
-    if not rename:
-        return data
-    if not (isinstance(data, pd.DataFrame) or is_xarray(data)):
-        raise ValueError("rename= needs named covariates: a DataFrame or a Dataset.")
-    require_names(rename, data, "covariates to rename")
-    # A future layer stands in for the present one of the name that it is given.
-    replaced = [name for name in rename.values() if name in data and name not in rename]
-    if isinstance(data, pd.DataFrame):
-        return data.drop(columns=replaced).rename(columns=rename)
-    return data.drop_vars(replaced).rename(rename)
-
-
-def require_output(output: str, options: tuple[str, ...]) -> None:
-    if output not in options:
-        hint = " For probabilities use predict_proba." if output == "probability" else ""
-        raise ValueError(f"Expected output to be one of {options}, found {output!r}.{hint}")

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
 from sdmkit.core.lift import map_species
+from sdmkit.core.memory import BLOCK_VALUES
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import SUITABILITY_SCALES, scale_of
 from sdmkit.data.pairing import pair_species
-from sdmkit.model.normalisers import BLOCK_VALUES, Histogram
-from sdmkit.model.outputs import INVERSE_LINKS
+from sdmkit.model.normalisers import Histogram
+from sdmkit.model.outputs import INVERSE_LINKS, apply_curve
 from sdmkit.model.presence_curves import Curve, curve_from_surveys, shift_to_richness
 lazy from sdmkit.core.lift_raster import as_species_array
 
@@ -93,8 +94,7 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         curve, species = self.curve_, species_of(predicted)
         if species is not None and self.species_ is not None:
             require_names(species, self.species_, "species")
-            chosen = self.species_.get_indexer(species)
-            curve = Curve(curve.slope[chosen], curve.intercept[chosen])
+            curve = curve.select(self.species_.get_indexer(species))
         return map_species(_Apply(curve, self.scale_), predicted, attrs={"scale": "probability"})
 
     def _require_scale(self, predicted: Any) -> None:
@@ -112,9 +112,7 @@ class _Apply:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if values.shape[1] != len(self.curve.slope):
             raise ValueError(f"Expected {len(self.curve.slope)} species, found {values.shape[1]}.")
-        linear = _log_intensity(values, self.scale)
-        linear.mul_(torch.tensor(self.curve.slope[:, None], dtype=linear.dtype))
-        linear.add_(torch.tensor(self.curve.intercept[:, None], dtype=linear.dtype))
+        linear = apply_curve(self.curve, _log_intensity(values, self.scale))
         return INVERSE_LINKS["probability"](linear).float().numpy().T
 
 

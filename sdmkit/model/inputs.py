@@ -1,6 +1,6 @@
-"""Turn what a user passes to ``fit`` into checked ``Sites``."""
+"""Turn what a user passes to ``fit``, ``calibrate`` and ``predict`` into checked data."""
 
-import warnings
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,17 @@ from scipy import sparse
 lazy import xarray as xr
 
 from sdmkit.core.arrays import is_xarray
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.names import require_names
+from sdmkit.core.types import Covariates, Table
+from sdmkit.data.records.species import ONLY_SPECIES
+from sdmkit.data.sites.columns import count_sites
 from sdmkit.data.sites.sites import Sites
-from sdmkit.model.schema import count_sites
+lazy from sdmkit.data.rasters.extraction import extract
+
+#: Numbers of records, sites by species.
+type Counts = Table | sparse.sparray | pd.Series | xr.DataArray
+#: The covariates at surveys, or the cube, and what the surveys found.
+type Surveys = tuple[Covariates | Sites, Table]
 
 MAX_SPECIES = 200_000
 
@@ -41,7 +49,7 @@ def as_sites(X: Any, Y: Any) -> Sites:
 
 
 def require_contrast(sites: Sites) -> None:
-    """Refuse sites from which nothing can be learned, and name species without a record."""
+    """Refuse sites from which nothing can be learned."""
     counts = sites.counts
     if counts.nnz == 0:
         raise ValueError("Expected at least one record, found none.")
@@ -52,12 +60,46 @@ def require_contrast(sites: Sites) -> None:
             "Every site has a record of every species, so there is no background to contrast "
             "the records with. Add some, as background='random' or 'auto' does."
         )
-    if not occupied.all():
-        warnings.warn(
-            f"No record of {list_names(sites.species[occupied == 0])}: suitability will be flat, "
-            "and the probability of presence 0 unless surveys say otherwise.",
-            stacklevel=3,
-        )
+
+
+def describe_training_sites(sites: Sites) -> dict[str, str]:
+    """The lines of the sites' summary that a model keeps as ``fitted_on_``."""
+    kept = ("sites", "background", "absences", "records", "dropped", "all dropped")
+    return {label: text for label, text in sites.summary().lines.items() if label in kept}
+
+
+def covariates_at(X: Any, observed: Any) -> Any:
+    """Covariates a row per survey, read from the cube if ``X`` is one."""
+    if isinstance(X, Sites):
+        return X.covariates
+    if is_xarray(X) and "site" not in X.dims and observed is not None:
+        return extract(X, observed)
+    return X
+
+
+def survey_table(observed: Any, species: pd.Index) -> Any:
+    """Surveys as sites by species, where one species' may come flat, or without its name."""
+    if isinstance(observed, pd.DataFrame) and len(species) == 1 and species[0] not in observed:
+        return observed.rename(columns={ONLY_SPECIES: species[0]})
+    if isinstance(observed, pd.Series):
+        return observed.to_frame(species[0] if len(species) == 1 else observed.name)
+    if isinstance(observed, np.ndarray | list) and np.ndim(observed) == 1:
+        return np.asanyarray(observed)[:, None]
+    return observed
+
+
+def renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
+    data = data.covariates if isinstance(data, Sites) else data
+    if not rename:
+        return data
+    if not (isinstance(data, pd.DataFrame) or is_xarray(data)):
+        raise ValueError("rename= needs named covariates: a DataFrame or a Dataset.")
+    require_names(rename, data, "covariates to rename")
+    # A future layer stands in for the present one of the name that it is given.
+    replaced = [name for name in rename.values() if name in data and name not in rename]
+    if isinstance(data, pd.DataFrame):
+        return data.drop(columns=replaced).rename(columns=rename)
+    return data.drop_vars(replaced).rename(rename)
 
 
 def _require_same_rows(X: Any, Y: Any) -> None:

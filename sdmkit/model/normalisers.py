@@ -12,12 +12,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from sdmkit.core.memory import BLOCK_VALUES
+
 BINS = 192
 #: Sites this far below a species' best, in log intensity, count as equally hopeless.
 SPAN = 24.0
 #: Above this many recorded sites, or background sites, a random sample stands for them.
 MAX_SITES = 30_000
-BLOCK_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,16 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Reference:
-    """The training sites on which levels are measured, and how many each stands for."""
+    """The training sites on which the normalisers are measured, and how many each stands for."""
 
     sites: np.ndarray
     weights: np.ndarray
     n_recorded: int
 
     @classmethod
-    def draw(cls, counts: sparse.csr_array, most: int = MAX_SITES) -> Reference:
-        """Recorded sites first, then background."""
+    def draw(cls, counts: sparse.csr_array, n_inputs: int, budget: int) -> Reference:
+        """Recorded sites first, then background, as many as ``budget`` bytes allow."""
+        most = min(MAX_SITES, budget // (64 * n_inputs) + 1)
         recorded = np.diff(counts.indptr) > 0
         rng = np.random.default_rng(0)
         sites, weights = [], []
@@ -72,7 +74,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Normalisers:
     """Per species, of the model's own log intensity over the training sites.
 
     Attributes
@@ -101,18 +103,19 @@ class Levels:
         log_intensity: Callable[[np.ndarray], Tensor],
         reference: Reference,
         counts: sparse.csr_array,
-        block_values: int = BLOCK_VALUES,
-    ) -> Levels:
+        budget: int,
+    ) -> Normalisers:
         """``log_intensity(species)`` gives (species, reference sites), a few species at a time."""
         n_species = counts.shape[1]
-        size = max(block_values // len(reference.sites), 1)
+        size = max(min(BLOCK_VALUES, budget // 64) // len(reference.sites), 1)
         figures, histograms = [], []
         for start in range(0, n_species, size):
             values = log_intensity(np.arange(start, min(start + size, n_species)))
             weights = torch.tensor(reference.weights, dtype=values.dtype, device=values.device)
             histograms.append(Histogram.of(values, weights))
             top = values.amax(1, keepdim=True)
-            intensity = values.sub_(top).clamp_(min=-80).exp()
+            values = (values - top).clamp_(min=-80)
+            intensity = values.exp()
             recorded = intensity[:, : reference.n_recorded].mean(1)
             total = intensity.mul_(weights).sum(1)
             entropy = total.log() - intensity.mul_(values).sum(1) / total

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sdmkit.core.memory import free_memory
+from sdmkit.core.arrays import count_rows
+from sdmkit.core.memory import BLOCK_VALUES, free_memory
 from sdmkit.core.types import Columns
-from sdmkit.model.deepmaxent.devices import sharing_cores
 from sdmkit.model.presence_curves import Curve
+from sdmkit.model.schema import Schema
+from sdmkit.model.threads import sharing_cores
 
-#: From covariates to a new tensor (species, sites) of log intensity, NaN at a missing site.
-type Link = Callable[[Columns], Tensor]
-
-BLOCK_VALUES, BLOCK_SITES = 1 << 22, 1 << 16
+#: A model is given at most this many sites at once.
+BLOCK_SITES = 1 << 16
 
 
 def _cloglog(linear: Tensor) -> Tensor:
@@ -35,41 +36,77 @@ INVERSE_LINKS: dict[str, Callable[[Tensor], Tensor]] = {
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A model's output for a block of sites. It is a snapshot: later changes to the model, such
-    as a calibration, do not reach a lazy result that holds it.
+    """A model's output for any columns of covariates, with NaN where one is missing.
 
-    If ``member_offsets`` (members, species) is given, ``link`` gives each member's log intensity,
-    and the output is their standard deviation.
+    ``encode`` and ``log_intensity`` are the model's methods. If ``spread`` is true,
+    ``log_intensity`` gives every member's values, and the output is their standard deviation.
     """
 
-    link: Link
+    schema: Schema
+    encode: Callable[[Columns, bool], Any]
+    log_intensity: Callable[[Any, np.ndarray], np.ndarray]
+    species: np.ndarray
     curve: Curve
     scale: str
-    n_inputs: int
-    dtype: type = np.float32
-    member_offsets: np.ndarray | None = None
+    clamp: bool
+    dtype: type[np.floating]
+    spread: bool
 
     def __call__(self, columns: Columns) -> np.ndarray:
-        n_sites, n_species = len(next(iter(columns.values()))), len(self.curve.slope)
+        n_sites, n_species = count_rows(columns), len(self.species)
         _require_memory(n_sites, n_species, np.dtype(self.dtype).itemsize)
-        result: np.ndarray = np.empty((n_species, n_sites), self.dtype)
-        size = min(max(BLOCK_VALUES // max(n_species, self.n_inputs), 64), BLOCK_SITES)
+        result = np.empty((n_species, n_sites), self.dtype)
+        size = min(max(BLOCK_VALUES // (2 * max(n_species, self.schema.width)), 64), BLOCK_SITES)
         with sharing_cores():
             for start in range(0, n_sites, size):
                 block = {name: values[start : start + size] for name, values in columns.items()}
-                torch.from_numpy(result)[:, start : start + size] = self._output(self.link(block))
+                self._predict_into(torch.from_numpy(result)[:, start : start + size], block)
         return result.T
 
-    def _output(self, values: Tensor) -> Tensor:
-        def column(figures: np.ndarray) -> Tensor:
-            return torch.tensor(figures[..., None], dtype=values.dtype, device=values.device)
+    def _predict_into(self, result: Tensor, columns: Columns) -> None:
+        columns, complete = self.schema.complete_sites(columns)
+        rows = np.flatnonzero(complete)
+        if len(rows) == len(complete):
+            result.copy_(self._output(columns))
+            return
+        result.fill_(torch.nan)
+        if len(rows):
+            result.index_copy_(1, torch.from_numpy(rows), self._output(columns))
 
-        if self.member_offsets is not None:
-            values -= column(self.member_offsets)
-        if (self.curve.slope != 1).any():
-            values *= column(self.curve.slope)
-        values = INVERSE_LINKS[self.scale](values.add_(column(self.curve.intercept)))
-        return values if self.member_offsets is None else _deviation(values)
+    def _output(self, columns: Columns) -> Tensor:
+        values = self.log_intensity(self.encode(columns, self.clamp), self.species)
+        shape = (count_rows(columns), len(self.species))
+        expected = (len(values), *shape) if self.spread else shape
+        linear = apply_curve(self.curve, checked_intensities(values, expected, self.dtype))
+        output = INVERSE_LINKS[self.scale](linear)
+        return _deviation(output) if self.spread else output
+
+
+def checked_intensities(values: np.ndarray, shape: tuple[int, ...], dtype: type) -> Tensor:
+    """What a model gave, as a tensor (species, sites) that must not be changed in place.
+
+    Torch does the arithmetic that follows, because NumPy's ``expm1`` is many times slower.
+    """
+    if np.shape(values) != shape:
+        raise ValueError(
+            f"Expected log_intensity to give an array of shape {shape}, a row for each site and a "
+            f"column for each of the species asked for; found {np.shape(values)}."
+        )
+    tensor = torch.from_numpy(np.require(np.asarray(values).mT, dtype, ["C", "W"]))
+    # The maximum is NaN if any value is. In a map, NaN would pass for a missing cell.
+    if not tensor.amax() < torch.inf:
+        raise ValueError(
+            "Expected log intensities that are finite or -inf, found NaN or +inf at sites that "
+            "have every covariate."
+        )
+    return tensor
+
+
+def apply_curve(curve: Curve, values: Tensor) -> Tensor:
+    """A new tensor with each species' linear predictor, from values (species, sites)."""
+    slope = torch.tensor(curve.slope[:, None], dtype=values.dtype)
+    intercept = torch.tensor(curve.intercept[:, None], dtype=values.dtype)
+    return (values * slope).add_(intercept) if (curve.slope != 1).any() else values + intercept
 
 
 def _deviation(members: Tensor) -> Tensor:
@@ -80,7 +117,8 @@ def _deviation(members: Tensor) -> Tensor:
 
 def _require_memory(n_sites: int, n_species: int, itemsize: int) -> None:
     needed = n_sites * n_species * itemsize
-    if needed > 1 << 30 and needed > (free := free_memory()):
+    free = free_memory() if needed > 1 << 30 else needed
+    if needed > free:
         raise MemoryError(
             f"A table of {n_sites:,} sites by {n_species:,} species needs {needed / 1e9:.1f} GB, "
             f"and {free / 1e9:.1f} GB is free. Predict a lazy raster and write it, or choose "

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from scipy.optimize import brentq
 
-from sdmkit.model.normalisers import Histogram, Levels
+from sdmkit.model.normalisers import Histogram, Normalisers
 
 #: Records undercount rare species most, so prevalence grows more slowly than they do.
 OCCUPANCY_POWER = 0.75
@@ -30,19 +30,22 @@ class Curve:
         """The curve that applies ``outer`` to this one's linear predictor."""
         return Curve(outer.slope * self.slope, outer.slope * self.intercept + outer.intercept)
 
+    def select(self, species: np.ndarray) -> Curve:
+        return Curve(self.slope[species], self.intercept[species])
+
     def linear(self, values: np.ndarray) -> np.ndarray:
         """The linear predictor for (species, anything)."""
         return self.slope[:, None] * values + self.intercept[:, None]
 
 
-def curve_from_records(levels: Levels) -> Curve:
+def curve_from_records(normalisers: Normalisers) -> Curve:
     """The curve when there are no surveys.
 
     A species' mean intensity at the recorded sites is set by the share of them that it occupies.
     For one species that is 1, so p is about 0.63 at a typical record, as in Maxent.
     """
-    log_mean = OCCUPANCY_POWER * np.log(np.maximum(levels.occupancy, 1e-12))
-    return Curve(np.ones_like(log_mean), log_mean - levels.log_recorded)
+    log_mean = OCCUPANCY_POWER * np.log(np.maximum(normalisers.occupancy, 1e-12))
+    return Curve(np.ones_like(log_mean), log_mean - normalisers.log_recorded)
 
 
 def require_richness(richness: float, n_species: int) -> None:

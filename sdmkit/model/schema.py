@@ -1,24 +1,33 @@
 """What a model remembers of its covariates, and how it turns them into numbers."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
+from sdmkit.core.arrays import count_rows
+from sdmkit.core.missing import is_missing, is_nodata_code, is_ordinary
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Columns, Layout
-from sdmkit.data.rasters.nodata import HUGE, INT32_SENTINELS, SENTINELS
+from sdmkit.core.types import Columns, Layout, Raster
+from sdmkit.data.sites.columns import (
+    SiteCovariates,
+    count_sites,
+    is_categorical,
+    iter_blocks,
+    layout_of,
+)
 
+#: Larger blocks of covariates are read no faster.
+BLOCK_BYTES = 1 << 26
 MAX_CATEGORIES = 1000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 #: Quantiles and correlations come from about this many evenly spaced sites.
 SAMPLE_SITES = 20_000
-#: The codes for nodata that need no context to be told from a measurement.
-NODATA_CODES = [code for code in (*SENTINELS, *INT32_SENTINELS) if code <= -9999]
 
 
 @dataclass
@@ -39,25 +48,19 @@ class Continuous:
         return prod(self.dims.values())
 
     def is_known(self, values: np.ndarray) -> np.ndarray:
-        """Where values are neither NaN, infinite, nor a nodata code below the training range."""
-        known = np.abs(values) < HUGE
-        if (values <= max(NODATA_CODES)).any():
-            known &= ~(_is_nodata_code(values) & (values < self.low.min()))
-        return known
+        """Which of the values are not missing."""
+        return ~is_missing(values, lowest=self.low.min())
 
-    def encode(self, values: np.ndarray, clamp: bool, out: np.ndarray) -> np.ndarray:
-        """Standardise into ``out`` (width, sites), and return which sites have a value."""
+    def encode(self, values: np.ndarray, clamp: bool, out: np.ndarray) -> None:
+        """Standardise into ``out``, which has the shape (width, sites)."""
         values = values.reshape(len(values), self.width).T
-        known = self.is_known(values).all(axis=0)
         # Subtract in the input's precision: float32 would lose a small spread on a large mean.
         centre = self.mean.astype(np.float32)[:, None]
         np.subtract(values, centre, out=out, casting="same_kind")
         if clamp:
             bounds = (np.stack([self.low, self.high])[..., None] - centre).astype(np.float32)
             np.clip(out, *bounds, out=out)
-        with np.errstate(over="ignore", invalid="ignore"):  # at sites that are not known
-            out *= (1 / self.scale).astype(np.float32)[:, None]
-        return np.asarray(known)
+        out *= (1 / self.scale).astype(np.float32)[:, None]
 
 
 @dataclass
@@ -76,12 +79,13 @@ class Categorical:
         return len(self.categories)
 
     def is_known(self, values: np.ndarray) -> np.ndarray:
-        """Where values are neither missing, infinite, nor a nodata code unseen in training."""
+        """Which of the values are not missing. A category of the training sites never is."""
         if values.dtype.kind not in "if":
             return pd.notna(values)
-        known = np.abs(values) < HUGE
-        if (suspect := _is_nodata_code(values)).any():
-            known[suspect] = self.codes(values[suspect]) >= 0
+        known = is_ordinary(values)
+        nodata = is_nodata_code(values)
+        if nodata.any():
+            known[nodata] = self.codes(values[nodata]) >= 0
         return known
 
     def codes(self, values: np.ndarray) -> np.ndarray:
@@ -90,13 +94,12 @@ class Categorical:
         positions = pd.Index(self.categories, dtype=object).get_indexer(_labels(found))
         return np.append(positions, -1)[codes]
 
-    def encode(self, values: np.ndarray, clamp: bool, out: np.ndarray) -> np.ndarray:
-        """One-hot encode into ``out`` (width, sites), and return which sites have a value."""
+    def encode(self, values: np.ndarray, clamp: bool, out: np.ndarray) -> None:
+        """One-hot encode into ``out``, which has the shape (width, sites)."""
         codes = self.codes(values)
         np.equal(np.arange(self.width)[:, None], codes, out=out)
         # Nothing is known of a new category, so it stands for the average of the known ones.
         out[:, codes < 0] = self.shares[:, None]
-        return self.is_known(values)
 
 
 @dataclass
@@ -106,7 +109,7 @@ class Schema:
     covariates: dict[Hashable, Continuous | Categorical]
 
     @classmethod
-    def measure(cls, covariates: Any, block_bytes: int) -> Schema:
+    def measure(cls, covariates: SiteCovariates, block_bytes: int = BLOCK_BYTES) -> Schema:
         """Learn scaling and categories in one pass, holding ``block_bytes`` at a time."""
         layout = layout_of(covariates)
         if not layout:
@@ -114,7 +117,7 @@ class Schema:
         stride = -(-count_sites(covariates) // SAMPLE_SITES)
         tallies: dict[Hashable, _Moments | _Frequencies] = {
             name: _Frequencies(name)
-            if _is_categorical(covariates[name])
+            if is_categorical(covariates[name])
             else _Moments(name, dict(dims), _dim_labels(covariates[name], dims), stride)
             for name, dims in layout.items()
         }
@@ -143,7 +146,7 @@ class Schema:
         places = map(slice, edges[:-1], edges[1:], strict=True)
         return dict(zip(self.covariates, places, strict=True))
 
-    def arrange(self, dataset: Any) -> Any:
+    def arrange(self, dataset: Raster) -> Raster:
         """A Dataset with its bands, seasons and so on in the order of training.
 
         Names must all be there. Other numbers than at training, such as later years, go in order.
@@ -151,7 +154,8 @@ class Schema:
         labels = {
             dim: trained
             for covariate in self.covariates.values()
-            for dim, trained in getattr(covariate, "labels", {}).items()
+            if isinstance(covariate, Continuous)
+            for dim, trained in covariate.labels.items()
             if dim in dataset.indexes
         }
         for dim, trained in labels.items():
@@ -165,7 +169,7 @@ class Schema:
         """Names for JSON, and the statistics as arrays named ``position.statistic``."""
         description, arrays = [], {}
         for position, (name, covariate) in enumerate(self.covariates.items()):
-            entry = {"name": plain(name)}
+            entry: dict[str, Any] = {"name": plain(name)}
             for field, value in vars(covariate).items():
                 if isinstance(value, np.ndarray):
                     arrays[f"{position}.{field}"] = value
@@ -185,62 +189,41 @@ class Schema:
             )
         return cls(covariates)
 
-    def encode(self, columns: Columns, clamp: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Float32 inputs (sites, width), and which sites have every covariate."""
-        n_sites = len(next(iter(columns.values())))
-        inputs = np.empty((self.width, n_sites), np.float32)
-        known = np.ones(n_sites, bool)
+    def complete_sites(self, columns: Columns) -> tuple[Columns, np.ndarray]:
+        """The columns at the sites that have every covariate, and a mask of those sites."""
+        typed = {
+            name: as_numbers(name, columns[name]) if isinstance(each, Continuous) else columns[name]
+            for name, each in self.covariates.items()
+        }
+        complete = np.ones(count_rows(typed), bool)
+        for name, covariate in self.covariates.items():
+            known = covariate.is_known(typed[name])
+            complete &= known.all(axis=tuple(range(1, known.ndim))) if known.ndim > 1 else known
+        if complete.all():
+            return typed, complete
+        rows = np.flatnonzero(complete)
+        return {name: values.take(rows, axis=0) for name, values in typed.items()}, complete
+
+    def encode(self, columns: Columns, clamp: bool = True) -> np.ndarray:
+        """Float32 inputs (sites, width), from columns without missing values."""
+        inputs = np.empty((self.width, count_rows(columns)), np.float32)
         for name, place in self.slices.items():
             covariate, values = self.covariates[name], columns[name]
             if isinstance(covariate, Continuous):
                 values = as_numbers(name, values)
-            known &= covariate.encode(values, clamp, inputs[place])
-        return inputs.T, known
+            covariate.encode(values, clamp, inputs[place])
+        return inputs.T
 
 
-def plain(name: Any) -> Any:
+def reading_bytes(budget: int) -> int:
+    """The size of a block of covariates for a fit that may use ``budget`` bytes in all."""
+    return min(budget // 20, BLOCK_BYTES)
+
+
+def plain(name: object) -> str | int | float:
     """A name as JSON keeps it: numbers stay numbers, and anything else is text."""
     name = name.item() if isinstance(name, np.generic) else name
     return name if isinstance(name, str | int | float) else str(name)
-
-
-def layout_of(covariates: Any) -> Layout:
-    """The layout of a DataFrame, or of a Dataset along ``site``."""
-    if isinstance(covariates, pd.DataFrame):
-        return {name: {} for name in covariates.columns}
-    return {
-        name: {dim: size for dim, size in layer.sizes.items() if dim != "site"}
-        for name, layer in covariates.data_vars.items()
-    }
-
-
-def count_sites(covariates: Any) -> int:
-    return len(covariates) if isinstance(covariates, pd.DataFrame) else covariates.sizes["site"]
-
-
-def iter_blocks(
-    covariates: Any, block_bytes: int, layout: Layout | None = None
-) -> Iterator[tuple[int, Columns]]:
-    """Consecutive blocks of sites, each with the position of its first site.
-
-    A ``layout`` chooses the covariates and orders their dimensions.
-    """
-    layout = layout_of(covariates) if layout is None else layout
-    require_names(layout, covariates, "covariates")
-    size = max(block_bytes // (8 * sum(prod(dims.values()) for dims in layout.values())), 1)
-    if isinstance(covariates, pd.DataFrame):
-        for start in range(0, len(covariates), size):
-            block = covariates.iloc[start : start + size]
-            yield start, {name: block[name].to_numpy() for name in layout}
-        return
-    # A stored chunk is decompressed whole, so blocks end where chunks do.
-    chunk = max(max(covariates[name].chunksizes.get("site", (1,))) for name in layout)
-    step = max(size // chunk, 1) * chunk
-    for first in range(0, count_sites(covariates), step):
-        loaded = covariates[list(layout)].isel(site=slice(first, first + step)).compute()
-        arrays = {name: loaded[name].transpose("site", *layout[name]).to_numpy() for name in layout}
-        for start in range(0, loaded.sizes["site"], size):
-            yield first + start, {name: arrays[name][start : start + size] for name in layout}
 
 
 def as_numbers(name: Hashable, values: np.ndarray) -> np.ndarray:
@@ -258,13 +241,7 @@ def as_numbers(name: Hashable, values: np.ndarray) -> np.ndarray:
         ) from None
 
 
-def _is_categorical(layer: Any) -> bool:
-    if isinstance(layer, pd.Series):
-        return isinstance(layer.dtype, pd.CategoricalDtype)
-    return bool(layer.attrs.get("categorical")) and layer.ndim == 1
-
-
-def _labels(values: Any) -> pd.Index:
+def _labels(values: np.ndarray | pd.Index) -> pd.Index:
     """Categories in one spelling: a raster's 3.0, a table's 3 and an R factor's "3" agree."""
     # Float32 goes by its digits, or its 5.1 would not be a table's 5.1.
     values = np.asarray(values)
@@ -278,17 +255,13 @@ def _labels(values: Any) -> pd.Index:
     return pd.Index(labels, dtype=object)
 
 
-def _dim_labels(layer: Any, dims: Iterable[str]) -> dict[str, list[Any]]:
+def _dim_labels(layer: pd.Series | xr.DataArray, dims: Iterable[str]) -> dict[str, list[Any]]:
     indexes = {dim: layer.indexes[dim] for dim in dims if dim in layer.indexes}
     return {
         dim: index.tolist()
         for dim, index in indexes.items()
         if index.is_unique and all(isinstance(label, str | int | float) for label in index.tolist())
     }
-
-
-def _is_nodata_code(values: np.ndarray) -> np.ndarray:
-    return np.isin(values, np.array(NODATA_CODES, np.result_type(values, np.float32)))
 
 
 def _refuse_missing(name: Hashable, known: np.ndarray) -> None:
@@ -312,7 +285,7 @@ class _Moments:
 
     def add(self, values: np.ndarray) -> None:
         values = as_numbers(self.name, values).reshape(len(values), -1)
-        _refuse_missing(self.name, np.abs(values) < HUGE)
+        _refuse_missing(self.name, is_ordinary(values))
         mean, variance = values.mean(0, np.float64), values.var(0, np.float64)
         self.parts.append(np.stack([mean, variance, values.min(0), values.max(0)]))
         self.sample.append(values[-sum(self.sizes) % self.stride :: self.stride].copy())
@@ -323,7 +296,8 @@ class _Moments:
         mean = np.average(means, axis=0, weights=self.sizes)
         variance = np.average(variances + (means - mean) ** 2, axis=0, weights=self.sizes)
         low, high = lows.min(0), highs.max(0)
-        if (codes := low[_is_nodata_code(low)]).size:
+        codes = low[is_nodata_code(low)]
+        if codes.size:
             raise ValueError(
                 f"Covariate {self.name!r} holds {codes[0]:g}, a code for nodata. Drop those rows."
             )

@@ -1,44 +1,43 @@
 """What a model was given, what it chose and what it learned from, in a few lines."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
 
 from sdmkit.core.names import list_names
 from sdmkit.core.summary import Summary
-from sdmkit.data.sites.sites import Sites
+lazy from sdmkit.model.contract import ModelContract
 
 
-def summarise(model: Any) -> Summary:
-    """Of a model or a binarizer, fitted or not."""
-    given, chosen = settings_of(model)
-    if not hasattr(model, "schema_"):
+def summarise(model: ModelContract) -> Summary:
+    """The summary of a model, fitted or not."""
+    given, chosen = settings_of(model, model.settings_)
+    if not model.__sklearn_is_fitted__():
         return Summary(type(model).__name__, {"settings": list_settings(given)})
-    covariates, anchor = model.schema_.covariates, model.calibration_
+    covariates = model.schema_.covariates
     lines = {
         "species": f"{len(model.species_):,}: {list_names(model.species_, 5)}",
-        "failed": list_names(getattr(model, "failed_", ())),
+        "failed": list_names(model.failed_),
         "covariates": f"{len(covariates):,}: {list_names(covariates, 20)}",
-        "categorical": list_names(n for n, c in covariates.items() if hasattr(c, "categories")),
-        **getattr(model, "fitted_on_", {}),
+        "categorical": list_names(model.schema_.categorical),
+        **model.fitted_on_,
         "settings": list_settings(given),
         "chosen": list_settings(chosen),
-        "training": _training(model),
-        "probabilities": "their level is a guess from the records; calibrate() anchors it"
-        if anchor == "records"
-        else f"calibrated on {anchor}",
+        "training": _describe_training(model.history_, model.interrupted_),
+        "probabilities": "their level is a guess from the records; calibrate() corrects it"
+        if model.calibration_ == "records"
+        else f"calibrated on {model.calibration_}",
     }
     return Summary(type(model).__name__, lines)
 
 
-def account_of(sites: Sites) -> dict[str, str]:
-    """What a model keeps of its training sites' summary, as ``fitted_on_``."""
-    kept = ("sites", "background", "records", "dropped", "all dropped")
-    return {label: text for label, text in sites.summary().lines.items() if label in kept}
-
-
-def settings_of(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings that the model was given, and those that it chose from the data."""
-    asked = model.get_params(deep=False)
-    used = vars(model.recipe_) if hasattr(model, "recipe_") else {}
+def settings_of(
+    estimator: BaseEstimator, used: Mapping[str, Any] = frozendict()
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings that were given, and those of ``used`` that were chosen from the data."""
+    asked = estimator.get_params(deep=False)
     automatic = {name for name in used if isinstance(asked[name], str) and asked[name] == "auto"}
     given = {
         name: used.get(name, value)
@@ -48,16 +47,16 @@ def settings_of(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return given, {name: value for name, value in used.items() if name in automatic}
 
 
-def list_settings(settings: dict[str, Any]) -> str:
+def list_settings(settings: Mapping[str, Any]) -> str:
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()
     )
 
 
-def _training(model: Any) -> str:
-    if model.history_ is None or model.history_.empty:
+def _describe_training(history: pd.DataFrame | None, interrupted: bool) -> str:
+    if history is None or history.empty:
         return ""
-    last = model.history_.iloc[-1]
-    end = "INTERRUPTED after " if model.interrupted_ else ""
+    last = history.iloc[-1]
+    end = "INTERRUPTED after " if interrupted else ""
     return f"{end}{last['step']:,.0f} steps, {last['epoch']:,.1f} epochs, loss {last['loss']:.4g}"

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-lazy import xarray as xr
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray, species_of
@@ -97,10 +96,7 @@ def predict(
     model: Packed, data: Any, output: str, species: Any, rename: Any, **options: Any
 ) -> Any:
     fitted, data = _facing(model, data, rename)
-    options["species"] = _species(fitted, species)
-    if output == "probability":
-        return fitted.predict_proba(data, **options)
-    return fitted.predict(data, output, **options)
+    return fitted.predict(data, output, species=_species(fitted, species), **options)
 
 
 def calibrate_model(model: Packed, data: Any, rename: Any, observed: Any, richness: Any) -> Packed:
@@ -209,10 +205,10 @@ def _estimator(name: str, settings: Any, request: Packed, call_r: Callable | Non
     kinds = {"deepmaxent": sdm.DeepMaxent, "maxnet": Maxnet, "maxent": DismoMaxent}
     if name not in kinds:
         raise ValueError(f"Expected a model among {list_names(kinds)}, found {name!r}.")
-    kind = kinds[name]
+    kind: type = kinds[name]
     if call_r and name != "deepmaxent":
         # A subclass, because scikit-learn's clone keeps only the parameters of an instance.
-        kind = type(kind.__name__, (kind,), {"_call_r": staticmethod(call_r)})
+        kind = type(kind.__name__, (kind,), {"call_r": staticmethod(call_r)})
     shared = {key: request[key] for key in ("random_state", "progress")}
     return configured(kind, settings, **shared)
 
@@ -249,7 +245,8 @@ def _species(model: Any, chosen: Any) -> list | None:
 
 def _predictions(predicted: Any) -> Any:
     predicted = unpack(predicted)
-    return as_result(predicted) if isinstance(predicted, xr.Dataset) else predicted
+    is_table = isinstance(predicted, pd.DataFrame | np.ndarray)
+    return predicted if is_table else as_result(predicted)
 
 
 def _surveys(observed: Any, predicted: Any) -> Any:

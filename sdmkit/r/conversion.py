@@ -16,7 +16,7 @@ from sdmkit.data.sites.sites import Sites
 from sdmkit.model.deepmaxent.estimator import DeepMaxent
 from sdmkit.model.schema import Categorical, Schema
 from sdmkit.r import session
-from sdmkit.r.maxent.estimators import SCHEMA_BYTES, DismoMaxent, Maxnet, RModel
+from sdmkit.r.maxent.estimators import DismoMaxent, Maxnet, RModel
 from sdmkit.r.transfer import tables
 from sdmkit.r.transfer.models import pack_model, unpack_model
 lazy from sdmkit.r.transfer.rasters import as_result, pack_raster, unpack_raster
@@ -91,13 +91,14 @@ def _export(model: RModel) -> Any:
     check_is_fitted(model)
     species = [str(name) for name in model.species_]
     covariates = {}
-    for alias, name in (model._aliases or {}).items():
-        categories = getattr(model.schema_.covariates[name], "categories", [])
+    for alias, name in model.r_names_.items():
+        covariate = model.schema_.covariates[name]
+        categories = covariate.categories if isinstance(covariate, Categorical) else []
         covariates[alias] = {
             "name": str(name),
             "levels": list(map(tables.category_text, categories)),
         }
-    return session.call("export_peers", species, model._objects, covariates, convert=False)
+    return session.call("export_peers", species, model.r_objects_, covariates, convert=False)
 
 
 def _import(packed: Mapping[str, Any], sites: Sites | None) -> RModel:
@@ -111,7 +112,7 @@ def _import(packed: Mapping[str, Any], sites: Sites | None) -> RModel:
     require_names(used, ours, "covariates in the sites")
     table = covariates[[ours[name] for name in used]]
     factors = {ours[name]: "category" for fit in fits for name in fit["factors"]}
-    schema = Schema.measure(table.astype(factors), SCHEMA_BYTES)
+    schema = Schema.measure(table.astype(factors))
 
     def name_of(text: str) -> Hashable:
         if text not in ours:
@@ -127,13 +128,9 @@ def _import(packed: Mapping[str, Any], sites: Sites | None) -> RModel:
         return int(code)
 
     kind = Maxnet if packed["kind"] == "maxnet" else DismoMaxent
-    formulas = {
-        name: kind._read(fit, name_of, code_of) for name, fit in zip(species, fits, strict=True)
-    }
-    model = kind()
-    objects = [fit["object"] for fit in fits]
-    model._adopt(replace(sites, covariates=table), schema, formulas, objects, None)
-    return model
+    formulas = [kind.read_formula(fit, name_of, code_of) for fit in fits]
+    fitted_on = replace(sites, covariates=table).select(species)
+    return kind.from_formulas(fitted_on, schema, formulas, [fit["object"] for fit in fits])
 
 
 def _species(names: list[str], known: pd.Index) -> list[Hashable]:

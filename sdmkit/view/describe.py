@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 lazy from dask.utils import format_bytes
+lazy from sklearn.base import BaseEstimator
 
 from sdmkit.core.arrays import is_xarray, species_of
 from sdmkit.core.names import list_names
 from sdmkit.core.scales import SCALES, scale_of
 from sdmkit.core.summary import Summary
 from sdmkit.data.sites.sites import Sites
-from sdmkit.model.summary import summarise
 lazy from sdmkit.data.rasters.grids import grid_of
+lazy from sdmkit.model.base import SpeciesModel
+lazy from sdmkit.model.summary import list_settings, settings_of
 
 
 def describe(item: Any) -> Summary:
@@ -26,10 +28,13 @@ def describe(item: Any) -> Summary:
     """
     if isinstance(item, Sites):
         return item.summary()
-    if hasattr(item, "get_params"):
-        return summarise(item)
     if is_xarray(item) or isinstance(item, pd.DataFrame):
         return Summary("Raster" if is_xarray(item) else "Table", _of_result(item))
+    if isinstance(item, SpeciesModel):
+        return item.summary()
+    if isinstance(item, BaseEstimator):
+        given, _ = settings_of(item)
+        return Summary(type(item).__name__, {"settings": list_settings(given)})
     raise ValueError(f"Expected Sites, a model or a result, found {type(item).__name__}.")
 
 

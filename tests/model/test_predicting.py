@@ -10,7 +10,7 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 
 import sdmkit as sdm
-from sdmkit.model.deepmaxent.devices import sharing_cores
+from sdmkit.model.threads import sharing_cores
 
 
 def test_scales_follow_maxents_definitions(study, model):
@@ -119,8 +119,8 @@ def test_covariates_are_matched_by_name(study, model):
     assert model.predict(renamed, rename={"bio1": "temperature"}).equals(model.predict(study.X))
     with pytest.raises(ValueError, match="Missing species: 'dodo'"):
         model.predict(study.X, species="dodo")
-    with pytest.raises(ValueError, match="predict_proba"):
-        model.predict(study.X, "probability")
+    with pytest.raises(ValueError, match=r"'cloglog'.*found 'suitability'"):
+        model.predict(study.X, "suitability")
     with pytest.raises(NotFittedError):
         sdm.DeepMaxent().predict(study.X)
 
@@ -149,7 +149,7 @@ def test_spread_is_the_deviation_between_normalised_members(study, quick):
     few = study.sites.take(slice(None, None, 3))
     model = quick(n_members=3).fit(few)
     inputs = torch.tensor(
-        model.schema_.encode({k: v.to_numpy() for k, v in few.covariates.items()})[0]
+        model.schema_.encode({k: v.to_numpy() for k, v in few.covariates.items()})
     )
     members = model.network_(inputs[None], None)[:, 0].log_softmax(-1)
     np.testing.assert_allclose(model.predict_spread(few, "link"), members.std(0).T, atol=1e-4)

@@ -19,6 +19,7 @@ def test_buckets_hold_every_site_once_on_disk_or_not(n_sites, budget, block_byte
     schema = Schema.measure(table, block_bytes)
     truth = ((table - table.mean()) / table.std(ddof=0)).fillna(0).to_numpy()
     buckets = Buckets(table, schema, budget, block_bytes, torch.device("cpu"))
+    assert buckets.streamed == (4 * table.size > budget / 2)
     for bucket in range(buckets.n):
         np.testing.assert_allclose(buckets.load(bucket), truth[bucket :: buckets.n], atol=1e-4)
     sites = np.random.default_rng(0).permutation(n_sites)[:20]
@@ -46,6 +47,10 @@ def test_a_sorted_store_streams_within_its_budget_and_learns_across_chunks(tmp_p
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * budget
+    # tracemalloc sees only NumPy's memory, and the encoded sites would be torch's.
+    with torch.profiler.profile(profile_memory=True) as profile:
+        quick(steps=5, n_members=1, memory=budget).fit(lazy, Y)
+    assert max(event.self_cpu_memory_usage for event in profile.events()) < budget
     for model in in_memory, streamed:
         link = model.predict(table[::50], "link")
         slopes = np.polyfit(table["warmth"][::50], link, 1)[0]

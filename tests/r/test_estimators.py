@@ -103,6 +103,15 @@ def test_names_never_become_code(R, study):
     assert not R("exists('touched')")[0]
 
 
+@pytest.mark.parametrize("kind", [Maxnet, DismoMaxent, sdm.DeepMaxent])
+def test_a_code_for_nodata_is_missing_for_every_model(study, kind):
+    X, Y = study
+    model = kind(progress=False).fit(X, Y[["oak"]])
+    table = X.iloc[:6].assign(rain=[-9999, -3.4e38, np.inf, np.nan, *X.rain[4:6]])
+    table["soil"] = [*X.soil[:4], -9999, X.soil[5]]
+    assert model.predict(table)["oak"].isna().tolist() == [True] * 5 + [False]
+
+
 def test_a_failed_species_is_reported_and_left_out(R, study):
     X, Y = study
     Y = Y.assign(single=np.arange(len(Y)) == 77, unseen=0)[["single", "oak", "unseen", "fir"]]
@@ -129,7 +138,7 @@ def test_cross_validation_survives_a_failed_species(R, study):
     assert (scores["auc"][~rare] > 0.7).all()
 
 
-@pytest.mark.filterwarnings("ignore:R could not fit")
+@pytest.mark.filterwarnings("ignore:Maxnet could not fit")
 def test_they_go_wherever_deepmaxent_goes_with_a_failed_species(R, world):
     world, clean = world
     fitted, stray = list(clean.species), np.arange(len(clean)) == 5

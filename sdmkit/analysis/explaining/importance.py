@@ -21,7 +21,7 @@ from sdmkit.analysis.scoring.evaluate import paired, species_tests
 from sdmkit.analysis.scoring.metrics import Undefined, auc
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names
-from sdmkit.model.base import covariates_at
+from sdmkit.model.inputs import covariates_at
 
 
 def importance(

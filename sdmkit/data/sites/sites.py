@@ -2,16 +2,20 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
+lazy import xarray as xr
 
 from sdmkit.core.arrays import is_xarray
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.names import choose_names, list_names, require_names
 from sdmkit.core.summary import Summary
+from sdmkit.core.types import Columns, Crs, FilePath, Names, Seed
 from sdmkit.data.records.dropped import dropped_table, list_reasons, lost_species
+from sdmkit.data.sites.columns import SiteCovariates, columns_at, is_categorical, layout_of
 lazy from sdmkit.data.sites.from_table import read_background, read_records, site_fields
 
 
@@ -37,15 +41,27 @@ class Sites:
         Every record left out: columns ``species``, ``reason`` and ``records``.
     background
         How the background was chosen, in words.
+    absences
+        Where surveys looked for a species and did not find it: sparse booleans, sites by species.
+        A species with neither a record nor an absence at a site was not surveyed there. It is
+        None for presence-only records.
+    time
+        The year or date of each site, or None. One place at two times is two sites.
+    effort
+        How well each site was searched, such as hours or the distance to a road: a DataFrame with
+        a column for each measure, or None. Effort is not a covariate, so it is never mapped.
     """
 
-    covariates: Any
+    covariates: SiteCovariates
     counts: sparse.csr_array
     species: pd.Index
     coords: pd.DataFrame | None = None
-    crs: Any = None
+    crs: Crs | None = None
     dropped: pd.DataFrame = field(default_factory=lambda: dropped_table([]))
     background: str = "as given"
+    absences: sparse.csr_array | None = None
+    time: pd.Index | None = None
+    effort: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         self.counts = sparse.csr_array(self.counts)
@@ -64,23 +80,32 @@ class Sites:
             require_names(["x", "y"], getattr(self.coords, "columns", ()), "coords")
             _check_length("coords", len(self.coords), len(self))
         require_names(["species", "reason", "records"], self.dropped.columns, "columns of dropped")
+        if self.absences is not None:
+            self.absences = _checked_absences(self.absences, self.counts, self.species)
+        if self.time is not None:
+            self.time = pd.Index(self.time, name="time")
+            _check_complete("time", self.time.to_frame(), len(self))
+        if self.effort is not None:
+            is_table = isinstance(self.effort, pd.DataFrame)
+            self.effort = self.effort if is_table else pd.DataFrame({"effort": self.effort})
+            _check_complete("effort", self.effort, len(self))
 
     @classmethod
     def from_table(
         cls,
-        table: Any,
+        table: pd.DataFrame | FilePath,
         *,
         species: Hashable | None = None,
         covariates: Iterable[Hashable] | None = None,
         categorical: Iterable[Hashable] = (),
         x: Hashable | None = None,
         y: Hashable | None = None,
-        crs: Any = None,
+        crs: Crs | None = None,
         name: str | None = None,
         presence: Hashable | Literal[False] | None = None,
-        background: Any = None,
+        background: pd.DataFrame | FilePath | None = None,
         n_background: int | Literal["auto"] | None = None,
-        random_state: int | np.random.Generator | None = 0,
+        random_state: Seed = 0,
     ) -> Sites:
         """Sites from records that already carry their covariates.
 
@@ -123,24 +148,51 @@ class Sites:
         extra = None if background is None else read_background(background, records, x, y)
         return cls(**site_fields(records, extra, n_background, random_state))
 
-    def take(self, rows: Any) -> Sites:
+    def take(self, rows: ArrayLike | slice) -> Sites:
         """The sites at ``rows``: positions, a mask or a slice.
 
         Every species keeps its column, even with no record left. ``dropped`` starts afresh.
         """
-        rows = np.atleast_1d(np.arange(len(self))[rows])
-        if is_xarray(self.covariates):
-            covariates = self.covariates.isel(site=rows)
-        else:
-            covariates = self.covariates.iloc[rows].reset_index(drop=True)
+        chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
+
+        def rows_of(table: pd.DataFrame | None) -> pd.DataFrame | None:
+            return None if table is None else table.iloc[chosen].reset_index(drop=True)
+
+        on_disk = is_xarray(self.covariates)
         return replace(
             self,
-            covariates=covariates,
-            counts=self.counts[rows],
-            coords=None if self.coords is None else self.coords.iloc[rows].reset_index(drop=True),
+            covariates=self.covariates.isel(site=chosen) if on_disk else rows_of(self.covariates),
+            counts=self.counts[chosen],
+            coords=rows_of(self.coords),
             dropped=dropped_table([]),
-            background=f"{len(rows):,} sites taken from: {self.background}",
+            background=f"{len(chosen):,} sites taken from: {self.background}",
+            absences=None if self.absences is None else self.absences[chosen],
+            time=None if self.time is None else self.time[chosen],
+            effort=rows_of(self.effort),
         )
+
+    def select(self, species: Names) -> Sites:
+        """The same sites with only these species. The others' sites remain as background."""
+        chosen = self.species.get_indexer(choose_names(species, self.species, "species"))
+        return replace(
+            self,
+            counts=self.counts[:, chosen],
+            species=self.species[chosen],
+            absences=None if self.absences is None else self.absences[:, chosen],
+        )
+
+    def columns(self, rows: np.ndarray | slice = slice(None)) -> Columns:
+        """The covariates in memory, as a dictionary of NumPy arrays with a row for each site."""
+        return columns_at(self.covariates, rows, layout_of(self.covariates))
+
+    def observed(self) -> pd.DataFrame:
+        """Sites by species: 1 for present, 0 for absent, and NaN for not surveyed."""
+        values = np.full(self.counts.shape, np.nan, np.float32)
+        if self.absences is not None:
+            values[self.absences.nonzero()] = 0
+        values[self.counts.nonzero()] = 1
+        index = None if is_xarray(self.covariates) else self.covariates.index
+        return pd.DataFrame(values, index, self.species, copy=False)
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -152,6 +204,7 @@ class Sites:
         return self.summary()._repr_html_()
 
     def summary(self) -> Summary:
+        """The sites, the species and the records that were dropped, in a few lines."""
         totals = self.counts.sum(axis=0)
         fewest, most = (totals.min(), totals.max()) if len(totals) else (0, 0)
         spread = f"{most:,.0f}" if fewest == most else f"{fewest:,.0f} to {most:,.0f}"
@@ -162,7 +215,10 @@ class Sites:
             "sites": f"{len(self):,}, of which {recorded:,} have records",
             "species": f"{len(totals):,}, with {spread} records: {list_names(self.species, 5)}",
             "covariates": f"{len(names):,}: {list_names(names, 20)}",
-            "categorical": list_names(n for n in names if _is_categorical(self.covariates[n])),
+            "categorical": list_names(n for n in names if is_categorical(self.covariates[n])),
+            "absences": "" if self.absences is None else f"{self.absences.nnz:,}",
+            "time": "" if self.time is None else f"{self.time.min()} to {self.time.max()}",
+            "effort": "" if self.effort is None else list_names(self.effort.columns),
             "crs": _crs_name(self.crs),
             "background": self.background,
             "records": f"{used + dropped:,.0f} read = {used:,.0f} used + {dropped:,} dropped",
@@ -172,14 +228,41 @@ class Sites:
         return Summary("Sites", summary)
 
 
-def _is_categorical(covariate: Any) -> bool:
-    if is_xarray(covariate):
-        return bool(covariate.attrs.get("categorical"))
-    return isinstance(covariate.dtype, pd.CategoricalDtype)
+def _checked_absences(
+    given: ArrayLike, counts: sparse.csr_array, species: pd.Index
+) -> sparse.csr_array:
+    if isinstance(given, pd.DataFrame):
+        require_names(species, given.columns, "species in absences")
+        given = given[species].to_numpy(np.float32, na_value=np.nan)
+    absences = sparse.csr_array(given)
+    if absences.shape != counts.shape:
+        raise ValueError(
+            f"Expected absences of shape {counts.shape}, as counts has, found {absences.shape}."
+        )
+    if not np.isin(absences.data, (0, 1)).all():
+        raise ValueError(
+            "Expected absences that are True or False, found other values. "
+            "From a table of 1, 0 and NaN, pass observed == 0."
+        )
+    absences = absences != 0
+    contradicted = np.unique(absences.multiply(counts).nonzero()[1])
+    if len(contradicted):
+        raise ValueError(
+            f"Expected no absence at a site with a record, found both for "
+            f"{list_names(species[contradicted])}."
+        )
+    return absences
 
 
-def _check_covariates(covariates: Any, n_sites: int) -> None:
-    if is_xarray(covariates) and hasattr(covariates, "data_vars"):
+def _check_complete(what: str, table: pd.DataFrame, n_sites: int) -> None:
+    _check_length(what, len(table), n_sites)
+    incomplete = np.count_nonzero(table.isna().any(axis=1))
+    if incomplete:
+        raise ValueError(f"Expected the {what} of every site, found none for {incomplete:,}.")
+
+
+def _check_covariates(covariates: object, n_sites: int) -> None:
+    if is_xarray(covariates) and isinstance(covariates, xr.Dataset):
         # Their values may lie on disk, so they are not searched for missing ones.
         if apart := [name for name in covariates if "site" not in covariates[name].dims]:
             raise ValueError(f"Expected a dimension 'site', found none in {list_names(apart)}.")
@@ -208,7 +291,7 @@ def _check_length(what: str, found: int, n_sites: int) -> None:
         raise ValueError(f"Expected {what} of {n_sites:,} sites, as counts has, found {found:,}.")
 
 
-def _crs_name(crs: Any) -> str:
+def _crs_name(crs: Crs | None) -> str:
     name = str(getattr(crs, "name", crs or ""))
     # PROJ's word for a CRS defined by its parameters alone, which would read as having none.
     return "custom" if name == "unknown" else name

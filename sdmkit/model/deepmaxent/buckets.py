@@ -8,14 +8,15 @@ sample of all the sites, and the trainer holds one bucket at a time.
 import tempfile
 from itertools import count
 from math import isqrt
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sdmkit.data.sites.columns import SiteCovariates, count_sites, iter_blocks
 from sdmkit.model.deepmaxent.devices import fits_on
-from sdmkit.model.schema import Schema, count_sites, iter_blocks
+from sdmkit.model.schema import Schema
 
 #: Bounds the index arrays prepared for one pass over a bucket.
 MAX_BUCKET_SITES = 1 << 17
@@ -29,7 +30,12 @@ class Buckets:
     """Buckets on the device, in RAM or in a temporary file, whichever the budget allows."""
 
     def __init__(
-        self, covariates: Any, schema: Schema, budget: int, block_bytes: int, device: torch.device
+        self,
+        covariates: SiteCovariates,
+        schema: Schema,
+        budget: int,
+        block_bytes: int,
+        device: torch.device,
     ) -> None:
         self.n_sites, self.width = count_sites(covariates), schema.width
         n_bytes = 4 * self.n_sites * self.width
@@ -43,7 +49,7 @@ class Buckets:
         self._file: IO[bytes] | None = tempfile.TemporaryFile() if self.streamed else None  # noqa: SIM115
         self._inputs = torch.empty(0 if self.streamed else self.n_sites, self.width)
         for start, columns in iter_blocks(covariates, block_bytes):
-            self._store(start, schema.encode(columns)[0])
+            self._store(start, schema.encode(columns))
         if fits_on(device, n_bytes):
             self._inputs = self._inputs.to(device)
 

@@ -1,13 +1,11 @@
-"""Where, in what precision and on how many threads the network runs."""
+"""On which device and in what precision the network runs."""
 
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 _GENERATORS, _METAL = threading.RLock(), threading.RLock()
 
@@ -35,7 +33,7 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 natively. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_amx_tile_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 def fits_on(device: torch.device, n_bytes: int) -> bool:
@@ -67,21 +65,3 @@ def single_precision() -> Iterator[None]:
         yield
     finally:
         torch.set_default_dtype(default)
-
-
-@contextmanager
-def sharing_cores() -> Iterator[None]:
-    """Use one core when called from a pool's thread: dask already runs one task per core."""
-    if threading.current_thread() is threading.main_thread():
-        yield
-        return
-    # Torch sets a thread's OpenMP limit on first use, which would undo ours. The limit is
-    # per thread, unlike torch.set_num_threads.
-    torch.get_num_threads()
-    with _openmp().limit(limits=1):
-        yield
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")

@@ -1,25 +1,27 @@
 """The DeepMaxent estimator."""
 
-import os
 import sys
 import warnings
-from collections.abc import Hashable, Mapping
+from dataclasses import asdict
 from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from sdmkit.core.scales import SUITABILITY_SCALES
-from sdmkit.model.base import Species, SpeciesModel, require_output
+from sdmkit.core.callers import OWN_FILES
+from sdmkit.core.memory import parse_budget
+from sdmkit.core.names import list_names
+from sdmkit.core.types import Covariates, FilePath, Memory, Seed
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.deepmaxent import storage
 from sdmkit.model.deepmaxent.devices import choose_device
-from sdmkit.model.deepmaxent.fit import Fit, fit_network
-from sdmkit.model.deepmaxent.inference import NetworkLink
+from sdmkit.model.deepmaxent.fit import Training, train_network
+from sdmkit.model.deepmaxent.inference import run_network
 from sdmkit.model.deepmaxent.recipe import PAPER
-from sdmkit.model.inputs import as_sites, require_contrast
-from sdmkit.model.outputs import Link
-from sdmkit.model.summary import account_of
+from sdmkit.model.inputs import Counts, Surveys
+from sdmkit.model.tensorfile import digest, ungrouped
 
 type Auto = Literal["auto"]
 
@@ -65,19 +67,21 @@ class DeepMaxent(SpeciesModel):
     device
         ``"cpu"``, ``"cuda"``, ``"mps"``, or the best at hand in each process.
     memory
-        Budget for the training covariates, such as ``"2GB"``; by default half of the free
-        memory. Covariates that need more than half of it are streamed.
+        The budget for training, such as ``"2GB"``; by default half of the free memory.
+        Covariates that need more than half of it are streamed from disk. Predicting a raster has
+        its own budget, the ``memory`` of :meth:`predict`.
     progress
         Whether a fit that takes over a second shows a progress bar.
     random_state
-        The same seed gives the same model on one machine's CPU.
+        The same seed gives the same model on one machine's CPU. Without one, each fit differs.
 
     Attributes
     ----------
     species_, feature_names_in_
         The species in the order of the output, and the covariates in training order.
     calibration_
-        What anchors ``predict_proba``: "records", "surveys", "richness", or the last two.
+        What the level of ``predict_proba`` is based on: "records", "surveys", "richness", or the
+        last two.
     recipe_
         The settings used.
     fitted_on_
@@ -96,6 +100,8 @@ class DeepMaxent(SpeciesModel):
     >>> model.predict(pd.DataFrame({"warmth": [10, 90]})).idxmax(axis=1).tolist()
     ['birch', 'olive']
     """
+
+    fits_unrecorded_species = True
 
     def __init__(
         self,
@@ -120,9 +126,9 @@ class DeepMaxent(SpeciesModel):
         patience: int = 5,
         precision: str = "auto",
         device: str = "auto",
-        memory: int | str | None = None,
+        memory: Memory = None,
         progress: bool = True,
-        random_state: int | np.random.Generator | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.loss = loss
         self.encoder = encoder
@@ -153,13 +159,13 @@ class DeepMaxent(SpeciesModel):
         """The published recipe, with any ``changes``. Its penalty suits up to about 50 species."""
         return cls(**{**PAPER, **changes})
 
-    def fit(
+    def fit(  # type: ignore[override]  # it names its options
         self,
-        X: Any,
-        Y: Any = None,
+        X: Sites | Covariates,
+        Y: Counts | None = None,
         *,
-        surveys: tuple[Any, Any] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        surveys: Surveys | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Fit on ``Sites``, or on covariates ``X`` and counts ``Y``.
 
@@ -179,10 +185,7 @@ class DeepMaxent(SpeciesModel):
         checkpoint
             A file to which the run is saved as it goes, and from which the same call resumes.
         """
-        sites = as_sites(X, Y)
-        require_contrast(sites)
-        self._adopt(fit_network(sites, self.get_params(deep=False), surveys, checkpoint))
-        self.fitted_on_ = account_of(sites)
+        super().fit(X, Y, surveys=surveys, checkpoint=checkpoint)
         if surveys is not None:
             self.calibrate(*surveys)
         if self.interrupted_:
@@ -191,51 +194,75 @@ class DeepMaxent(SpeciesModel):
             warnings.warn("Interrupted: the model is usable, but not fully trained.", stacklevel=2)
         return self
 
-    def predict_spread(
-        self,
-        data: Any,
-        output: str = "cloglog",
-        *,
-        species: Species = None,
-        rename: Mapping[Hashable, Hashable] | None = None,
-        clamp: bool = True,
-        check_units: bool = True,
-        memory: int | str | None = None,
-    ) -> Any:
-        """The standard deviation between the ensemble's members, on the scale ``output``.
+    def fit_sites(
+        self, sites: Sites, surveys: Surveys | None = None, checkpoint: FilePath | None = None
+    ) -> None:
+        unrecorded = sites.species[sites.counts.sum(axis=0) == 0]
+        if len(unrecorded):
+            warnings.warn(
+                f"No record of {list_names(unrecorded)}: suitability will be flat, "
+                "and the probability of presence 0 unless surveys say otherwise.",
+                skip_file_prefixes=OWN_FILES,
+            )
+        parameters, budget = self.get_params(deep=False), self.memory_budget()
+        self._keep(train_network(sites, self.schema_, parameters, budget, surveys, checkpoint))
 
-        That may also be ``"probability"``; the rest is as in :meth:`predict`. Members see the
-        same records, so this shows where the network is unsure, not the sampling error.
-        """
-        require_output(output, (*SUITABILITY_SCALES, "probability"))
-        return self._predict(data, output, species, rename, clamp, check_units, memory, True)
+    def log_intensity(self, inputs: np.ndarray, species: np.ndarray) -> np.ndarray:
+        return run_network(self.network_, self.recipe_, inputs, species, self.device)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def member_log_intensities(self, inputs: np.ndarray, species: np.ndarray) -> np.ndarray:
+        network, recipe = self.network_, self.recipe_
+        members = run_network(network, recipe, inputs, species, self.device, each_member=True)
+        members -= self.training_.member_offsets[:, None, species]
+        return members
+
+    def memory_budget(self) -> int:
+        if self.memory is None:
+            return super().memory_budget()
+        return parse_budget(self.memory, least=1_000_000)
+
+    def fingerprint(self) -> str:
+        description, statistics = self.schema_.describe()
+        arrays = ungrouped({"schema": statistics, "network": self.network_.state_dict()})
+        return digest([description, asdict(self.recipe_)], arrays)
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the model to one file, for :func:`load_model`.
 
         ``overwrite=True`` replaces an earlier model at ``path``. No other file is ever replaced.
         """
         check_is_fitted(self)
-        storage.save_model(self, path, overwrite)
+        storage.write_model(path, self, self.training_, overwrite)
 
     @property
     def gains_from_processes(self) -> bool:
         # A small network gains little from a second thread, and much from a second process.
         return choose_device(self.device).type == "cpu"
 
-    def _adopt(self, fit: Fit) -> None:
-        self._fit = fit
-        self.recipe_, self.history_, self.interrupted_ = fit.recipe, fit.history, fit.interrupted
-        self.network_, self.n_members_ = fit.network, fit.recipe.n_members
-        self._set_fitted(fit.species, fit.schema, fit.levels, fit.fingerprint())
+    def _keep(self, training: Training) -> None:
+        self.training_, self.recipe_, self.network_ = training, training.recipe, training.network
+        self.history_, self.interrupted_ = training.history, training.interrupted
+        self.settings_, self.n_members_ = asdict(training.recipe), training.recipe.n_members
 
-    def _link(self, species: np.ndarray, clamp: bool) -> Link:
-        return NetworkLink(self.network_, self.recipe_, self.schema_, species, self.device, clamp)
 
-    def _members(self, species: np.ndarray, clamp: bool) -> tuple[Link, np.ndarray]:
-        if self.recipe_.n_members < 2:
-            raise ValueError("A spread needs an ensemble: fit with n_members of 2 or more.")
-        link = NetworkLink(
-            self.network_, self.recipe_, self.schema_, species, self.device, clamp, each_member=True
-        )
-        return link, self._fit.member_offsets[:, species]
+def load_model(
+    path: FilePath, *, encoder: torch.nn.Module | None = None, device: str = "auto"
+) -> DeepMaxent:
+    """Read a model written by :meth:`DeepMaxent.save`, whatever device it was trained on.
+
+    Parameters
+    ----------
+    path
+        The file. It holds numbers and names only, so loading it never runs code.
+    encoder
+        For a model fitted with a module of your own: a module of the same architecture.
+    device
+        Where the model will predict.
+    """
+    stored = storage.read_model(path, encoder)
+    model = DeepMaxent(**stored.parameters, device=device)
+    model._keep(stored.training)
+    model.set_fitted(stored.species, stored.schema, stored.normalisers)
+    model.curve_, model.calibration_ = stored.curve, stored.calibration
+    model.fitted_on_ = stored.fitted_on
+    return model

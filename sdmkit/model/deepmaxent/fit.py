@@ -1,6 +1,5 @@
-"""One fit from start to end: settings, encoding, training, and the normalisers."""
+"""One fit from start to end: choose the settings, encode the sites, and train."""
 
-import os
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -10,66 +9,54 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
-lazy from dask.utils import parse_bytes
 
 from sdmkit.core.arrays import is_xarray, select_columns
-from sdmkit.core.memory import free_memory
+from sdmkit.core.memory import BLOCK_VALUES, free_memory
+from sdmkit.core.types import FilePath
 from sdmkit.data.pairing import pair_species
+from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
-from sdmkit.model.base import covariates_at, survey_table
-from sdmkit.model.deepmaxent.buckets import BUCKETS_IN_BUDGET, Buckets
+from sdmkit.model.deepmaxent.buckets import Buckets
 from sdmkit.model.deepmaxent.checkpoint import Checkpoint
 from sdmkit.model.deepmaxent.devices import choose_device, seeded, single_precision
-from sdmkit.model.deepmaxent.inference import NetworkLink
+from sdmkit.model.deepmaxent.inference import run_network
 from sdmkit.model.deepmaxent.network import Network
 from sdmkit.model.deepmaxent.recipe import Recipe
 from sdmkit.model.deepmaxent.survey_loss import SurveyTerm
 from sdmkit.model.deepmaxent.trainer import Trainer
-from sdmkit.model.normalisers import BLOCK_VALUES, MAX_SITES, Levels, Reference
-from sdmkit.model.schema import Schema, iter_blocks
+from sdmkit.model.inputs import Surveys, covariates_at, survey_table
+from sdmkit.model.normalisers import Reference
+from sdmkit.model.schema import Schema, reading_bytes
 from sdmkit.model.tensorfile import digest, ungrouped
 from sdmkit.model.units import check_units
 
 #: Enough sites to tell how the members' levels differ, and how covariates are correlated.
 SMALL_SAMPLE = 2000
-LEAST_MEMORY = 1_000_000
-#: Larger blocks of covariates are read no faster.
-BLOCK_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
-class Fit:
-    """All that a fit produces."""
+class Training:
+    """All that training produces."""
 
-    species: pd.Index
-    schema: Schema
     recipe: Recipe
     network: Network
-    levels: Levels
     #: (members, species): each member's log intensity less the ensemble's, on average.
     member_offsets: np.ndarray
     history: pd.DataFrame
     interrupted: bool
 
-    def fingerprint(self) -> str:
-        description, arrays = self.schema.describe()
-        return digest(
-            [description, asdict(self.recipe)],
-            ungrouped({"schema": arrays, "network": self.network.state_dict()}),
-        )
-
 
 @single_precision()
-def fit_network(
+def train_network(
     sites: Sites,
+    schema: Schema,
     parameters: Mapping[str, Any],
-    surveys: tuple[Any, Any] | None,
-    checkpoint_path: str | os.PathLike[str] | None,
-) -> Fit:
-    """Train on clean ``sites`` with an estimator's ``parameters``."""
-    device, budget = choose_device(parameters["device"]), _budget(parameters["memory"])
-    block_bytes = min(budget // BUCKETS_IN_BUDGET, BLOCK_BYTES)
-    schema = Schema.measure(sites.covariates, block_bytes)
+    budget: int,
+    surveys: Surveys | None,
+    checkpoint_path: FilePath | None,
+) -> Training:
+    """Train on clean ``sites`` with an estimator's ``parameters``, within ``budget`` bytes."""
+    device = choose_device(parameters["device"])
     recipe = Recipe.choose(parameters, sites.counts, schema.width, device)
     _require_memory(recipe, schema, len(sites.species))
     seed = int(np.random.default_rng(parameters["random_state"]).integers(2**62))
@@ -80,7 +67,8 @@ def fit_network(
         checkpoint = Checkpoint(checkpoint_path, job, seed)
         seed = checkpoint.seed
     module = parameters["encoder"] if recipe.encoder == "module" else None
-    with closing(Buckets(sites.covariates, schema, budget, block_bytes, device)) as buckets:
+    buckets = Buckets(sites.covariates, schema, budget, reading_bytes(budget), device)
+    with closing(buckets):
         network = _new_network(recipe, schema, sites.counts, buckets, module, seed)
         trainer = Trainer(network, recipe, buckets, sites.counts, term, device, seed)
         interrupted = False
@@ -88,24 +76,13 @@ def fit_network(
             trainer.run(checkpoint, parameters["progress"])
         except KeyboardInterrupt:
             interrupted = True
-        reference = Reference.draw(sites.counts, min(MAX_SITES, budget // (64 * schema.width) + 1))
-        inputs = buckets.take(reference.sites)
-    never_recorded = np.bincount(sites.counts.indices, minlength=len(sites.species)) == 0
+        reference = Reference.draw(sites.counts, schema.width, budget).sites
+        sample = buckets.take(reference[:: len(reference) // SMALL_SAMPLE + 1]).numpy()
     if term is None:
+        never_recorded = np.bincount(sites.counts.indices, minlength=len(sites.species)) == 0
         network.head[:, never_recorded] = 0
-
-    def logits(species: np.ndarray, rows: Any = slice(None), each: bool = False) -> torch.Tensor:
-        link = NetworkLink(network, recipe, schema, species, parameters["device"], each_member=each)
-        return link.logits(inputs[rows])
-
-    block_values = min(BLOCK_VALUES, budget // 64)
-    levels = Levels.measure(logits, reference, sites.counts, block_values)
-    some = slice(None, None, len(inputs) // SMALL_SAMPLE + 1)
-    size = max(block_values // (SMALL_SAMPLE * recipe.n_members), 1)
-    blocks = np.split(np.arange(len(sites.species)), range(size, len(sites.species), size))
-    offsets = np.hstack([_member_offsets(logits(block, some, True)) for block in blocks])
-    history = trainer.history_frame()
-    return Fit(sites.species, schema, recipe, network, levels, offsets, history, interrupted)
+    offsets = _member_offsets(network, recipe, sample, parameters["device"], budget)
+    return Training(recipe, network, offsets, trainer.history_frame(), interrupted)
 
 
 def _new_network(
@@ -128,11 +105,20 @@ def _new_network(
     return network
 
 
-def _member_offsets(logits: torch.Tensor) -> np.ndarray:
-    return (logits.logsumexp(-1) - logits.mean(0).logsumexp(-1)).numpy(force=True)
+def _member_offsets(
+    network: Network, recipe: Recipe, sample: np.ndarray, device: str, budget: int
+) -> np.ndarray:
+    n_species = network.head.shape[1]
+    size = max(min(BLOCK_VALUES, budget // 64) // (SMALL_SAMPLE * recipe.n_members), 1)
+    offsets = []
+    for species in np.split(np.arange(n_species), range(size, n_species, size)):
+        each = run_network(network, recipe, sample, species, device, each_member=True)
+        logits = torch.from_numpy(each.mT)
+        offsets.append((logits.logsumexp(-1) - logits.mean(0).logsumexp(-1)).numpy())
+    return np.hstack(offsets)
 
 
-def _survey_term(surveys: Any, species: pd.Index, schema: Schema, recipe: Recipe) -> SurveyTerm:
+def _survey_term(surveys: Surveys, species: pd.Index, schema: Schema, recipe: Recipe) -> SurveyTerm:
     if not isinstance(surveys, tuple | list) or len(surveys) != 2:
         raise ValueError(
             "Expected surveys=(X, observed): the covariates or the cube, and the surveys; "
@@ -140,18 +126,20 @@ def _survey_term(surveys: Any, species: pd.Index, schema: Schema, recipe: Recipe
         )
     covariates = covariates_at(*surveys)
     if is_xarray(covariates):
-        _, columns = next(iter_blocks(schema.arrange(covariates), 1 << 62, schema.layout))
+        columns = columns_at(schema.arrange(covariates), slice(None), schema.layout)
     else:
         columns = select_columns(covariates, schema.layout)
     check_units(schema, columns)
-    inputs, known = schema.encode(columns)
-    index = covariates.index if isinstance(covariates, pd.DataFrame) else range(len(inputs))
+    columns, complete = schema.complete_sites(columns)
+    index = covariates.index if isinstance(covariates, pd.DataFrame) else range(len(complete))
     blank = pd.DataFrame(0, index, species, np.float32)
-    observed = pair_species(blank, survey_table(surveys[1], species)).observed[known]
+    observed = pair_species(blank, survey_table(surveys[1], species)).observed[complete]
     if not ((observed == 1).any() and (observed == 0).any()):
         raise ValueError("Expected both presences and absences among the surveys with covariates.")
     per_step = recipe.groups_per_step * recipe.batch_size
-    return SurveyTerm(inputs[known], observed, recipe.n_members, per_step)
+    return SurveyTerm(
+        np.ascontiguousarray(schema.encode(columns)), observed, recipe.n_members, per_step
+    )
 
 
 def _job(
@@ -175,16 +163,6 @@ def _job(
     )
 
 
-def _budget(memory: int | str | None) -> int:
-    if memory is None:
-        return free_memory() // 2
-    if isinstance(memory, str):
-        memory = parse_bytes(memory)
-    if memory < LEAST_MEMORY:
-        raise ValueError(f"Expected memory of at least 1 MB, such as '2GB'; found {memory} bytes.")
-    return int(memory)
-
-
 def _require_memory(recipe: Recipe, schema: Schema, n_species: int) -> None:
     per_member = recipe.width * (schema.width + n_species + recipe.width * max(recipe.depth - 1, 0))
     per_site = schema.width + 2 * recipe.depth * recipe.width + min(n_species, recipe.batch_size)
@@ -192,7 +170,8 @@ def _require_memory(recipe: Recipe, schema: Schema, n_species: int) -> None:
     needed = (
         16 * recipe.n_members * (per_member + per_site * recipe.batch_size * recipe.groups_per_step)
     )
-    if needed > (free := free_memory()):
+    free = free_memory()
+    if needed > free:
         raise MemoryError(
             f"This network needs about {needed / 1e9:.1f} GB to train, and {free / 1e9:.1f} GB is "
             "free. Lower width, n_members or batch_size."

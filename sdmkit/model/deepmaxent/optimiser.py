@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from sdmkit.model.deepmaxent.recipe import Recipe
 
@@ -9,7 +10,7 @@ WARM_UP = 0.1
 
 
 class Adam:
-    """Torch's fused kernel, called directly.
+    """The state that torch's functional Adam needs.
 
     ``torch.optim.Adam`` imports the compiler on first use, which takes longer than a small fit.
     """
@@ -39,15 +40,15 @@ class Adam:
                 tensors = [parameter, _laid_out_like(parameter, gradient), *self._moments[name]]
                 by_decay.setdefault(decay, []).append(tensors)
         for decay, group in by_decay.items():
-            parameters, gradients, means, squares, steps = zip(*group, strict=True)
-            torch._foreach_add_(steps, 1)
-            torch._fused_adam_(
+            parameters, gradients, means, squares, steps = map(list, zip(*group, strict=True))
+            adam(
                 parameters,
                 gradients,
                 means,
                 squares,
                 [],
                 steps,
+                fused=True,
                 lr=self._rate(step),
                 beta1=0.9,
                 beta2=0.999,

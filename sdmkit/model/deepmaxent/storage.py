@@ -1,7 +1,7 @@
 """The model file. docs/model-format.md describes it."""
 
-import os
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,38 @@ import pandas as pd
 import torch
 
 import sdmkit
+from sdmkit.core.types import FilePath
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.deepmaxent.devices import seeded, single_precision
-from sdmkit.model.deepmaxent.fit import Fit
+from sdmkit.model.deepmaxent.fit import Training
 from sdmkit.model.deepmaxent.network import Network
 from sdmkit.model.deepmaxent.recipe import Recipe
-from sdmkit.model.normalisers import Histogram, Levels
+from sdmkit.model.normalisers import Histogram, Normalisers
 from sdmkit.model.presence_curves import Curve
 from sdmkit.model.schema import Schema, plain
 from sdmkit.model.tensorfile import grouped, read_file, ungrouped, write_file
-lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent
 
 KIND = "sdmkit model"
 #: Parameters that belong to the machine or the session, not to the model.
 LOCAL = ("device", "memory", "progress")
 
 
-def save_model(model: DeepMaxent, path: str | os.PathLike[str], overwrite: bool) -> None:
-    fit = model._fit
-    covariates, statistics = fit.schema.describe()
+@dataclass(frozen=True)
+class StoredModel:
+    """All that a model file holds."""
+
+    parameters: Mapping[str, Any]
+    training: Training
+    species: pd.Index
+    schema: Schema
+    normalisers: Normalisers
+    curve: Curve
+    calibration: str
+    fitted_on: Mapping[str, str]
+
+
+def write_model(path: FilePath, model: SpeciesModel, training: Training, overwrite: bool) -> None:
+    covariates, statistics = model.schema_.describe()
     parameters = {
         name: plain(value) if np.isscalar(value) else None
         for name, value in model.get_params(deep=False).items()
@@ -34,41 +48,28 @@ def save_model(model: DeepMaxent, path: str | os.PathLike[str], overwrite: bool)
     }
     description = {
         "sdmkit_version": sdmkit.__version__,
-        "species": [plain(name) for name in fit.species],
+        "species": [plain(name) for name in model.species_],
         "covariates": covariates,
         "parameters": parameters,
-        "recipe": asdict(fit.recipe),
+        "recipe": asdict(training.recipe),
         "calibration": model.calibration_,
         "fitted_on": model.fitted_on_,
-        "interrupted": fit.interrupted,
-        "history": list(fit.history.columns),
+        "interrupted": training.interrupted,
+        "history": list(training.history.columns),
     }
     groups = {
-        "network": fit.network.state_dict(),
+        "network": training.network.state_dict(),
         "covariates": statistics,
-        "levels": {name: a for name, a in vars(fit.levels).items() if name != "histogram"},
-        "histogram": vars(fit.levels.histogram),
-        "curve": vars(model._curve),
-        "members": {"offsets": fit.member_offsets},
-        "history": {name: column.to_numpy() for name, column in fit.history.items()},
+        "levels": {name: a for name, a in vars(model.normalisers_).items() if name != "histogram"},
+        "histogram": vars(model.normalisers_.histogram),
+        "curve": vars(model.curve_),
+        "members": {"offsets": training.member_offsets},
+        "history": {name: column.to_numpy() for name, column in training.history.items()},
     }
     write_file(path, KIND, description, ungrouped(groups), overwrite=overwrite)
 
 
-def load_model(
-    path: str | os.PathLike[str], *, encoder: torch.nn.Module | None = None, device: str = "auto"
-) -> DeepMaxent:
-    """Read a model written by :meth:`DeepMaxent.save`, whatever device it was trained on.
-
-    Parameters
-    ----------
-    path
-        The file. It holds numbers and names only, so loading it never runs code.
-    encoder
-        For a model fitted with a module of your own: a module of the same architecture.
-    device
-        Where the model will predict.
-    """
+def read_model(path: FilePath, encoder: torch.nn.Module | None) -> StoredModel:
     description, arrays = read_file(path, KIND)
     groups, parameters = grouped(arrays), description["parameters"]
     recipe = Recipe(**description["recipe"])
@@ -81,27 +82,31 @@ def load_model(
         )
     species = pd.Index(description["species"])
     schema = Schema.restore(description["covariates"], groups["covariates"])
-    model = DeepMaxent(**parameters, device=device)
-    model.encoder = recipe.encoder if encoder is None else encoder
-    model._adopt(
-        Fit(
-            species,
-            schema,
-            recipe,
-            _network(recipe, schema, len(species), encoder, groups["network"]),
-            Levels(**groups["levels"], histogram=Histogram(**groups["histogram"])),
-            groups["members"]["offsets"],
-            pd.DataFrame(groups["history"], columns=description["history"]),
-            description["interrupted"],
-        )
+    training = Training(
+        recipe,
+        _network(recipe, schema, len(species), encoder, groups["network"]),
+        groups["members"]["offsets"],
+        pd.DataFrame(groups["history"], columns=description["history"]),
+        description["interrupted"],
     )
-    model._curve, model.calibration_ = Curve(**groups["curve"]), description["calibration"]
-    model.fitted_on_ = description["fitted_on"]
-    return model
+    return StoredModel(
+        parameters | {"encoder": recipe.encoder if encoder is None else encoder},
+        training,
+        species,
+        schema,
+        Normalisers(**groups["levels"], histogram=Histogram(**groups["histogram"])),
+        Curve(**groups["curve"]),
+        description["calibration"],
+        description["fitted_on"],
+    )
 
 
 def _network(
-    recipe: Recipe, schema: Schema, n_species: int, module: Any, weights: dict[str, np.ndarray]
+    recipe: Recipe,
+    schema: Schema,
+    n_species: int,
+    module: torch.nn.Module | None,
+    weights: dict[str, np.ndarray],
 ) -> Network:
     with seeded(torch.device("cpu"), 0), single_precision():
         network = Network(recipe, schema, n_species, module, torch.Generator())

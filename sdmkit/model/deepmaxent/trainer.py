@@ -16,12 +16,13 @@ from tqdm.auto import tqdm
 from sdmkit.model.deepmaxent.batches import Batch, Batches, shuffled_rows
 from sdmkit.model.deepmaxent.buckets import Buckets
 from sdmkit.model.deepmaxent.checkpoint import Checkpoint
-from sdmkit.model.deepmaxent.devices import seeded, sharing_cores
+from sdmkit.model.deepmaxent.devices import seeded
 from sdmkit.model.deepmaxent.losses import LOSSES
 from sdmkit.model.deepmaxent.network import Network
 from sdmkit.model.deepmaxent.optimiser import Adam
 from sdmkit.model.deepmaxent.recipe import Recipe
 from sdmkit.model.deepmaxent.survey_loss import SurveyTerm
+from sdmkit.model.threads import sharing_cores
 
 #: Training is reported, validated and checkpointed about this often, or once a bucket.
 ROUNDS = 25

@@ -2,29 +2,24 @@
 
 import hashlib
 import re
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from sdmkit.core.names import list_names
+from sdmkit.core.types import Columns, Covariates
 from sdmkit.data.sites.sites import Sites
-from sdmkit.model.base import Species, SpeciesModel
-from sdmkit.model.inputs import as_sites, require_contrast
-from sdmkit.model.normalisers import Levels, Reference
-from sdmkit.model.outputs import Link
+from sdmkit.model.base import SpeciesModel
+from sdmkit.model.inputs import Counts, as_sites, describe_training_sites
+from sdmkit.model.normalisers import Normalisers
 from sdmkit.model.schema import Categorical, Schema, as_numbers
-from sdmkit.model.summary import account_of
 from sdmkit.r import session
-from sdmkit.r.maxent.formulas import Formula, FormulaLink, read_lambdas, read_maxnet
+from sdmkit.r.maxent.formulas import Formula, FormulaInputs, read_lambdas, read_maxnet
 from sdmkit.r.transfer.tables import covariate_table, pack_table
 
-SCHEMA_BYTES = 1 << 28
 FEATURES = {"l": "linear", "q": "quadratic", "p": "product", "h": "hinge", "t": "threshold"}
 
 
@@ -33,63 +28,69 @@ class RModel(SpeciesModel):
 
     R sees the covariates as ``v0001``, ``v0002``... and their categories as 1, 2..., and never
     sees a species' name, because its models paste names into formulas and file names.
-
-    Attributes
-    ----------
-    failed_
-        Why each species could not be fitted. These are left out of ``species_`` and of all maps.
     """
 
     classes: str
     regmult: float
     progress: bool
-    failed_: dict[Hashable, str]
-    _dtype = np.float64
+    prediction_dtype = np.float64
     #: Our R functions for this model end in it.
-    _kind: ClassVar[str]
-    _read: ClassVar[Callable[..., Formula]]
+    kind: ClassVar[str]
+    read_formula: ClassVar[Callable[..., Formula]]
 
-    def fit(self, X: Any, Y: Any = None) -> Self:
+    def fit(self, X: Sites | Covariates, Y: Counts | None = None, **options: Any) -> Self:
         """Fit each species on ``Sites``, or on covariates ``X`` and counts ``Y``.
 
         A site with records of a species is one presence, and all sites are its background.
         """
-        settings = self._settings()
         sites = as_sites(X, Y)
-        sites = replace(sites, covariates=covariate_table(sites.covariates))
-        # A species without records fails below.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            require_contrast(sites)
-        schema = Schema.measure(sites.covariates, SCHEMA_BYTES)
-        table, names = _aliased(sites.covariates, schema)
-        self._call_r(f"require_{self._kind}")
-        fits, failed, counts = {}, {}, sites.counts.tocsc()
-        packed = pack_table(table)
+        return super().fit(replace(sites, covariates=covariate_table(sites.covariates)), **options)
+
+    def fit_sites(self, sites: Sites) -> None:
+        settings = self._settings()
+        table, self.r_names_ = _aliased(sites.covariates, self.schema_)
+        self.call_r(f"require_{self.kind}")
+        packed, counts = pack_table(table), sites.counts.tocsc()
+        self.formulas_: list[Formula] = []
+        self.r_objects_: list[bytearray] = []
         bar = tqdm(sites.species, "Species", disable=not self.progress, delay=1, leave=False)
         for position, species in enumerate(bar):
             present = counts[:, [position]].toarray()[:, 0] > 0
             try:
-                if not present.any():
-                    raise ValueError("no record")
                 rows, p = self._sample(table, present)
-                fits[species] = self._call_r(f"fit_{self._kind}", packed, rows + 1.0, p, settings)
+                fit = self.call_r(f"fit_{self.kind}", packed, rows + 1.0, p, settings)
             except ValueError as error:
-                failed[species] = f"{present.sum()} presences: {' '.join(str(error).split())}"
-        _report(failed, len(fits))
-        formulas = {
-            species: type(self)._read(fit, names.__getitem__, lambda _, code: int(float(code)) - 1)
-            for species, fit in fits.items()
-        }
-        self._adopt(sites, schema, formulas, [fit["object"] for fit in fits.values()], names)
-        self.failed_ = failed
-        return self
+                self.failed_[species] = f"{present.sum()} presences: {' '.join(str(error).split())}"
+                continue
+            name_of, code_of = self.r_names_.__getitem__, lambda _, code: int(float(code)) - 1
+            self.formulas_.append(type(self).read_formula(fit, name_of, code_of))
+            self.r_objects_.append(fit["object"])
 
-    def score(self, X: Any, Y: Any = None) -> float:
-        """Maxent's gain on these sites, averaged over the fitted species with a record in them."""
-        check_is_fitted(self)
-        sites = as_sites(X, Y)
-        kept = np.flatnonzero(~sites.species.isin(list(self.failed_)))
-        return super().score(Sites(sites.covariates, sites.counts[:, kept], sites.species[kept]))
+    @classmethod
+    def from_formulas(
+        cls, sites: Sites, schema: Schema, formulas: list[Formula], objects: list[bytearray]
+    ) -> Self:
+        model = cls()
+        model.schema_, model.fitted_on_ = schema, describe_training_sites(sites)
+        model.formulas_, model.r_objects_, model.r_names_ = formulas, objects, {}
+        model.set_fitted(sites.species, schema, model.measure_normalisers(sites))
+        return model
+
+    def encode(self, columns: Columns, clamp: bool = True) -> FormulaInputs:
+        return FormulaInputs.of(columns, self.schema_, clamp)
+
+    def log_intensity(self, inputs: FormulaInputs, species: np.ndarray) -> np.ndarray:
+        return inputs.links([self.formulas_[position] for position in species])
+
+    def measure_normalisers(self, sites: Sites) -> Normalisers:
+        # R's own figures, so that every scale is R's to the last digits.
+        entropy = np.array([formula.entropy for formula in self.formulas_])
+        measured = super().measure_normalisers(sites)
+        return replace(measured, log_total=np.zeros(len(entropy)), entropy=entropy)
+
+    def fingerprint(self) -> str:
+        covariates, _ = self.schema_.describe()
+        return hashlib.sha256(repr((self.formulas_, covariates)).encode()).hexdigest()
 
     def _settings(self) -> dict[str, Any]:
         """The checked settings, for R."""
@@ -105,58 +106,8 @@ class RModel(SpeciesModel):
         """The rows that R is given, and which of them are presences."""
         return np.arange(len(table)), present.astype(float)
 
-    def _call_r(self, function: str, *arguments: Any) -> Any:
+    def call_r(self, function: str, *arguments: Any) -> Any:
         return session.call(function, *arguments)
-
-    def _adopt(
-        self,
-        sites: Sites,
-        schema: Schema,
-        formulas: Mapping[Hashable, Formula],
-        objects: list[bytearray],
-        aliases: dict[str, Hashable] | None,
-    ) -> None:
-        """``objects`` are R's own, serialised, with ``aliases`` for names unless that is None."""
-        self._formulas, self._objects, self._aliases = list(formulas.values()), objects, aliases
-        self.failed_ = {}
-        species = sites.species[sites.species.get_indexer(list(formulas))]
-        counts = sites.counts[:, sites.species.get_indexer(species)]
-        reference = Reference.draw(counts)
-        columns = {
-            name: sites.covariates[name].to_numpy()[reference.sites] for name in schema.layout
-        }
-        levels = Levels.measure(
-            lambda chosen: FormulaLink([self._formulas[i] for i in chosen], schema, True)(columns),
-            reference,
-            counts,
-        )
-        # R's own normalisers, so that every scale is R's to the last digits.
-        entropy = np.array([formula.entropy for formula in self._formulas])
-        levels = replace(levels, log_total=np.zeros(len(species)), entropy=entropy)
-        content = hashlib.sha256(repr((formulas, schema.describe()[0])).encode()).hexdigest()
-        self._set_fitted(species, schema, levels, content)
-        self.fitted_on_ = account_of(sites)
-
-    def _link(self, species: np.ndarray, clamp: bool) -> Link:
-        return FormulaLink([self._formulas[i] for i in species], self.schema_, clamp)
-
-    def _positions(self, species: Species) -> np.ndarray:
-        if pd.api.types.is_list_like(species):
-            species = list(species)  # type: ignore[arg-type]
-        asked = species if isinstance(species, list) else [species]
-        if failed := [name for name in asked if name in self.failed_]:
-            raise ValueError(f"No model of {failed[0]!r} was fitted ({self.failed_[failed[0]]}).")
-        return super()._positions(species)
-
-    def _predict(self, data: Any, output: str, species: Species, *options: Any) -> Any:
-        predicted = super()._predict(data, output, species, *options)
-        if self.failed_ and species is None and isinstance(predicted, np.ndarray):
-            warnings.warn(
-                f"The array's columns are those of species_, without {list_names(self.failed_)}, "
-                "which failed to fit. Predict a DataFrame to get them by name.",
-                stacklevel=3,
-            )
-        return predicted
 
 
 class Maxnet(RModel):
@@ -176,7 +127,7 @@ class Maxnet(RModel):
         Whether a fit that takes over a second shows a progress bar.
     """
 
-    _kind, _read = "maxnet", read_maxnet
+    kind, read_formula = "maxnet", read_maxnet
 
     def __init__(
         self,
@@ -218,7 +169,7 @@ class DismoMaxent(RModel):
         Whether a fit that takes over a second shows a progress bar.
     """
 
-    _kind, _read = "maxent", read_lambdas
+    kind, read_formula = "maxent", read_lambdas
 
     def __init__(
         self,
@@ -269,16 +220,3 @@ def _aliased(covariates: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, di
     if not names:
         raise ValueError("Expected a covariate that varies between sites, found only constants.")
     return pd.DataFrame(columns), names
-
-
-def _report(failed: Mapping[Hashable, str], n_fitted: int) -> None:
-    if not failed:
-        return
-    name, reason = next(iter(failed.items()))
-    if not n_fitted:
-        raise ValueError(f"R could fit no species. For {name!r}, with {reason}")
-    warnings.warn(
-        f"R could not fit {list_names(failed)}, so the model and its maps leave them out; "
-        f"failed_ has the reasons. For {name!r}, with {reason}",
-        stacklevel=3,
-    )

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import torch
 
+from sdmkit.core.arrays import count_rows
 from sdmkit.core.types import Columns
 from sdmkit.model.schema import Categorical, Schema, as_numbers
 
@@ -72,29 +71,28 @@ class Formula:
 
 
 @dataclass(frozen=True, eq=False)
-class FormulaLink:
-    """The links of several species, for a block of sites."""
+class FormulaInputs:
+    """Covariates in their own units and categories by position, which formulas clamp themselves."""
 
-    formulas: Sequence[Formula]
-    schema: Schema
+    columns: Columns
     clamp: bool
 
-    def __call__(self, columns: Columns) -> torch.Tensor:
-        numbers, masks = {}, []
-        for name, covariate in self.schema.covariates.items():
-            if isinstance(covariate, Categorical):
-                numbers[name] = covariate.codes(columns[name])
-                masks.append(pd.notna(columns[name]))
-            else:
-                numbers[name] = as_numbers(name, columns[name]).astype(np.float64)
-                masks.append(np.isfinite(numbers[name]))
-        known = np.logical_and.reduce(masks)
-        numbers = {name: values[known] for name, values in numbers.items()}
-        links, found = np.full((len(self.formulas), len(known)), np.nan), np.empty(known.sum())
-        for link, formula in zip(links, self.formulas, strict=True):
-            formula.link(numbers, self.clamp, found)
-            link[known] = found
-        return torch.from_numpy(links)
+    @classmethod
+    def of(cls, columns: Columns, schema: Schema, clamp: bool) -> FormulaInputs:
+        numbers = {
+            name: covariate.codes(columns[name])
+            if isinstance(covariate, Categorical)
+            else as_numbers(name, columns[name]).astype(np.float64)
+            for name, covariate in schema.covariates.items()
+        }
+        return cls(numbers, clamp)
+
+    def links(self, formulas: Sequence[Formula]) -> np.ndarray:
+        """An array of sites by formulas."""
+        links = np.empty((len(formulas), count_rows(self.columns)))
+        for link, formula in zip(links, formulas, strict=True):
+            formula.link(self.columns, self.clamp, link)
+        return links.T
 
 
 def read_maxnet(fit: Mapping[str, Any], name_of: NameOf, code_of: CodeOf) -> Formula:

@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from sdmkit.model.deepmaxent.estimator import DeepMaxent
-from sdmkit.model.deepmaxent.storage import load_model
+from sdmkit.model.deepmaxent.estimator import DeepMaxent, load_model
 from sdmkit.model.schema import Categorical
 from sdmkit.r.transfer.tables import Packed, pack_table
 

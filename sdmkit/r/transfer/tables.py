@@ -63,6 +63,8 @@ def unpack_table(packed: Packed) -> pd.DataFrame:
 
 def pack_sites(sites: Sites) -> Packed:
     """Sites, with their counts as a row per site and species."""
+    if any(field is not None for field in (sites.absences, sites.time, sites.effort)):
+        raise ValueError("The R package can't hold sites with absences, a time or an effort.")
     entries = sites.counts.tocoo()
     species = pd.Categorical.from_codes(entries.col, sites.species)
     counts = pd.DataFrame({"site": entries.row + 1, "species": species, "records": entries.data})

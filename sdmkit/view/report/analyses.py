@@ -29,7 +29,7 @@ from sdmkit.data.rasters.areas import has_areas
 from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.sites.sites import Sites
-from sdmkit.model.base import covariates_at
+from sdmkit.model.inputs import covariates_at
 from sdmkit.view.plot.pixels import Layers, change_codes, coarsen, stride
 
 #: Beyond these sizes, ten more fits are too long a wait to start unasked.

@@ -118,7 +118,7 @@ def _data(model: Any, sites: Sites, validation: Validation, sources: list[str]) 
 
 
 def _model(model: Any, maps: Maps | None) -> dict[str, str]:
-    given, chosen = settings_of(model)
+    given, chosen = settings_of(model, model.settings_)
     about = describe(model).lines
     members = (given | chosen).get("n_members", 1)
     return {
