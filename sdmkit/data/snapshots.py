@@ -1,18 +1,19 @@
 """Files as they were when they were opened.
 
-A lazy array reads long after its labels were read, and xarray, HDF5, GDAL and dask each take a
-familiar name for a familiar file. So every reader takes a `Snapshot` first. Its token names all
-that is cached or computed from the file, and a read that finds another file there is an error.
+A lazy array reads its values long after its labels were read. Meanwhile the file may be replaced,
+and xarray, HDF5, GDAL and dask all assume that the same name means the same file. So every reader
+takes a `Snapshot` first. Its token names all that is cached or computed from the file, and a read
+that finds another file there is an error.
 """
 
 import mmap
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, override
+from typing import Any, Literal, NamedTuple, override
 from weakref import WeakSet
 
 import dask.array as da
@@ -20,25 +21,36 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 from xarray.backends import CachingFileManager, NetCDF4DataStore
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from zarr.storage import LocalStore
 lazy import netCDF4
 
-type Stamp = tuple[int, int, int]
+from sdmkit.core.types import FilePath
+
+#: An index into an array, with a slice or a number for each axis.
+type Index = tuple[slice | int, ...]
+
+#: File managers leave these in the folders that they show.
+FILE_MANAGER_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".directory")
 
 _MAPPED_FILES: WeakSet[mmap.mmap] = WeakSet()
 
 
-def file_stamp(path: str | Path) -> Stamp | None:
-    """Size, mtime and ctime, which ``cp -p`` and rsync can't carry over. None if it is not local.
+class Stamp(NamedTuple):
+    """The inode is left out, since it varies between mounts of some network file systems."""
 
-    The inode is left out, since it varies between mounts of some network file systems.
-    """
+    size: int
+    mtime: int
+    #: Unlike the other two, this can't be kept by ``cp -p`` or rsync.
+    ctime: int
+
+
+def file_stamp(path: FilePath) -> Stamp | None:
+    """The present state of a file or folder, or None if it is not on this machine."""
     try:
         stat = os.stat(path)  # noqa: PTH116  (Path takes "" for the working folder)
     except OSError:
         return None
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return Stamp(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 @dataclass(frozen=True)
@@ -51,9 +63,10 @@ class Snapshot:
     stamps: Mapping[str, Stamp | None] = field(compare=False)
 
     @classmethod
-    def of(cls, path: str | Path, parts: Iterable[str] = ()) -> Snapshot:
+    def of(cls, path: FilePath, parts: Iterable[str] = ()) -> Snapshot:
         inside = map(str, Path(path).rglob("*")) if os.path.isdir(path) else ()  # noqa: PTH112
-        stamps = {name: file_stamp(name) for name in sorted({str(path), *parts, *inside})}
+        names = sorted({str(path), *parts, *inside})
+        stamps = {name: file_stamp(name) for name in names if _holds_data(name)}
         # A viewer adds its statistics to an .aux.xml, which we read only on opening.
         watched = {name: stamp for name, stamp in stamps.items() if not name.endswith(".aux.xml")}
         return cls(str(path), tokenize(str(path), repr(stamps)), watched)
@@ -71,7 +84,7 @@ class Snapshot:
         if any(file_stamp(name) != stamp for name, stamp in self.stamps.items()):
             raise _changed(self.path)
 
-    def read(self, variable: xr.Variable, window: Any) -> np.ndarray:
+    def read(self, variable: xr.Variable, window: Index) -> np.ndarray:
         """A window of a variable that xarray has opened from this file."""
         with self.unchanged():
             values = variable[window].to_numpy()
@@ -81,7 +94,9 @@ class Snapshot:
                 mapped.madvise(mmap.MADV_DONTNEED)
         return values
 
-    def chunked(self, variable: xr.Variable, name: Any, chunks: Mapping[Any, int]) -> xr.Variable:
+    def chunked(
+        self, variable: xr.Variable, name: Hashable, chunks: Mapping[Hashable, int]
+    ) -> xr.Variable:
         """Such a variable as a dask array, whole along the dimensions that ``chunks`` lacks."""
         if not variable.ndim:  # such as the CRS, which xarray compares in every sum
             return variable.copy(deep=False, data=self.read(variable, ()))
@@ -100,26 +115,30 @@ class _Reader:
         self.snapshot, self.variable = snapshot, variable
         self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, variable.dtype
 
-    def __getitem__(self, window: Any) -> np.ndarray:
+    def __getitem__(self, window: Index) -> np.ndarray:
         return self.snapshot.read(self.variable, window)
 
 
-def _changed(path: str | Path) -> OSError:
+def _holds_data(name: str) -> bool:
+    is_folder = os.path.isdir(name)  # noqa: PTH112  (Path.is_dir raises on a long URL)
+    return not is_folder and not name.endswith(FILE_MANAGER_FILES)
+
+
+def _changed(path: FilePath) -> OSError:
     return OSError(f"{path} has changed since it was opened, or is gone. Open it again.")
 
 
-def open_stored(path: str | Path, **options: Any) -> tuple[xr.Dataset, Snapshot]:
+def open_stored(path: FilePath, **options: Any) -> tuple[xr.Dataset, Snapshot]:
     """A local Zarr store or NetCDF file, without dask, and the snapshot to read it through."""
     snapshot = Snapshot.of(path)
     if Path(path).is_dir():
         dataset = xr.open_dataset(_ZarrStore(snapshot), engine="zarr", cache=False, **options)
         return dataset, Snapshot(snapshot.path, snapshot.token, {})  # the store checks itself
     with snapshot.unchanged():
-        handle = CachingFileManager(_open_netcdf, str(path), mode="r", lock=NETCDF4_PYTHON_LOCK)
-        return xr.open_dataset(NetCDF4DataStore(handle, mode="r"), cache=False, **options), snapshot
+        return xr.open_dataset(_netcdf_store(str(path)), cache=False, **options), snapshot
 
 
-def open_chunked(path: str | Path, **options: Any) -> xr.Dataset:
+def open_chunked(path: FilePath, **options: Any) -> xr.Dataset:
     """The same as dask arrays, in the chunks that it is stored in."""
     dataset, snapshot = open_stored(path, **options)
     variables = {
@@ -132,11 +151,21 @@ def open_chunked(path: str | Path, **options: Any) -> xr.Dataset:
     return chunked
 
 
-def _open_netcdf(path: str, mode: Any) -> Any:
+def _netcdf_store(path: str) -> NetCDF4DataStore:
+    # The NetCDF library is not safe on threads, so a handle must be opened and closed under the
+    # lock that all of xarray's reads take. Only a store gives public access to that lock.
+    first = NetCDF4DataStore(CachingFileManager(_open_netcdf, path, mode="r"), mode="r")
+    with first.lock:
+        first.close()
+    handle = CachingFileManager(_open_netcdf, path, mode="r", lock=first.lock)
+    return NetCDF4DataStore(handle, mode="r")
+
+
+def _open_netcdf(path: str, mode: Literal["r"]) -> Any:
     """A handle that shares nothing with any other that this process has on the file.
 
-    xarray would share by name, and HDF5 by inode, which outlasts a copy over the file. Neither
-    shares a file that is mapped into memory. NetCDF-3 is no HDF5, and is never shared.
+    xarray would share handles by name, and HDF5 by inode, which stays the same when another file
+    is copied over it. Neither shares a file that is mapped into memory, or a NetCDF-3 file.
     """
     mapped: Any = None
     with Path(path).open("rb") as file, suppress(OSError):  # some file systems can't map
@@ -151,18 +180,31 @@ class _ZarrStore(LocalStore):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(Path(snapshot.path).absolute(), read_only=True)
-        stamps = {Path(name).relative_to(snapshot.path): s for name, s in snapshot.stamps.items()}
-        self.entries = {path.name: stamp for path, stamp in stamps.items() if len(path.parts) == 1}
-        self.last_change = max(stamp[2] for stamp in stamps.values() if stamp)
+        self.opened_path, self.opened_token = snapshot.path, snapshot.token
+        self._expect(snapshot)
 
-    def _check(self, key: str) -> None:
+    def _expect(self, snapshot: Snapshot) -> None:
+        """Note the state of the entries in the top folder, and the time of the latest change."""
+        stamps = {Path(name).relative_to(snapshot.path): s for name, s in snapshot.stamps.items()}
+        folders = {folder for file in stamps for folder in file.parents}
+        stamps |= {folder: file_stamp(self.root / folder) for folder in folders}
+        self.entries = {path.name: stamp for path, stamp in stamps.items() if len(path.parts) == 1}
+        self.last_change = max((stamp.ctime for stamp in stamps.values() if stamp), default=0)
+
+    def _looks_unchanged(self, key: str) -> bool:
         # A chunk that is absent reads as nodata. If it was removed, its folder has changed.
         steps = accumulate(key.split("/"), lambda folder, name: f"{folder}/{name}")
         entry, *below = (file_stamp(f"{self.root}/{step}") for step in steps)
-        if entry != self.entries.get(key.partition("/")[0]) or any(
-            stamp[2] > self.last_change for stamp in below if stamp
-        ):
-            raise _changed(self.root)
+        same_entry = entry == self.entries.get(key.partition("/")[0])
+        return same_entry and all(stamp.ctime <= self.last_change for stamp in below if stamp)
+
+    def _check(self, key: str) -> None:
+        if not self._looks_unchanged(key):
+            # A folder also changes when a file manager adds a file to it, so compare all files.
+            now = Snapshot.of(self.opened_path)
+            if now.token != self.opened_token:
+                raise _changed(self.root)
+            self._expect(now)
 
     @override
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:

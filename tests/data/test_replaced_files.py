@@ -167,6 +167,16 @@ def test_zarr_chunks_rewritten_under_the_same_metadata(tmp_path, layout, value):
         old.compute()
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_file_manager_changes_nothing(tmp_path, name):
+    path = save(tmp_path / name, 1)
+    old = reopen(path)
+    for folder, _, _ in list(tmp_path.walk()):
+        (folder / ".DS_Store").write_text("icons")
+    assert_array_equal(old, 1)
+    assert reopen(path).data.name == old.data.name
+
+
 def test_a_store_of_sites(tmp_path):
     records = pd.DataFrame({"species": ["oak", "ash"], "x": [500.5, 502.5], "y": [501.5, 503.5]})
 

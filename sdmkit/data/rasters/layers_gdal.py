@@ -189,7 +189,7 @@ def _grid(dataset: DatasetReader, source: Source) -> Grid:
 
 def _require_whole(dataset: DatasetReader, source: Source) -> None:
     """GDAL reads zeros past the end of a raw binary file."""
-    sizes = [stamp[0] for stamp in map(file_stamp, dataset.files) if stamp]
+    sizes = [stamp.size for stamp in map(file_stamp, dataset.files) if stamp]
     if dataset.driver in RAW_DRIVERS and sizes:
         packed = dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS")
         bits = int(packed or 8 * np.dtype(dataset.dtypes[0]).itemsize)
