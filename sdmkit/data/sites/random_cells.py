@@ -1,8 +1,8 @@
 """Drawing valid cells by area, in the same pass that reads the recorded cells.
 
-Every cell waits an exponential time at a rate that is its weight, and the first ``n`` to arrive
-are the draw (Efraimidis and Spirakis 2006). The time is a hash of the cell's number, so the draw
-is the same for any chunking and any scheduler.
+Each cell gets a random waiting time, which is exponential with the cell's weight as its rate. The
+``n`` cells with the shortest times are the draw (Efraimidis and Spirakis 2006). A time depends on
+the seed and the cell's number alone, so the draw is the same for any chunks and any scheduler.
 """
 
 import math
@@ -21,7 +21,7 @@ from sdmkit.data.sites.store import RowBuffer
 
 @dataclass(frozen=True)
 class Cells:
-    """Valid cells: their numbers, rows in the buffer, weights and times of arrival."""
+    """Valid cells: their numbers, rows in the buffer, weights and waiting times."""
 
     cell: np.ndarray
     row: np.ndarray
@@ -36,116 +36,134 @@ class Cells:
 
     @classmethod
     def join(cls, parts: list[Cells]) -> Cells:
-        none = cls(*np.empty((2, 0), np.int64), *np.empty((2, 0)))
-        fields = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
+        if not parts:
+            return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, fields))
 
 
-#: Cells, and each layer's values in them.
-type Found = tuple[Cells, list[np.ndarray]]
+@dataclass(frozen=True)
+class _Found:
+    """The valid cells that one chunk gives, each kind with the values of all layers."""
+
+    wanted: Cells
+    wanted_values: list[np.ndarray]
+    candidates: Cells
+    candidate_values: list[np.ndarray]
 
 
 @dataclass(frozen=True)
 class _Draw:
     n: int
     seed: int
+    #: Whether the last block of a chunk is the sampling effort, and not a covariate.
     biased: bool
-    #: Cells that arrive later than this are already beaten.
-    deadline: float = np.inf
+    #: A cell with a longer time can't be drawn, because ``n`` shorter times are already known.
+    longest_time: float = np.inf
 
 
-def scan(
+def read_and_draw(
     cube: xr.Dataset,
     grid: Grid,
-    cells: np.ndarray,
+    wanted: np.ndarray,
     buffer: RowBuffer,
+    *,
+    n: int,
     seed: int,
     bias: xr.DataArray | None,
     progress: bool,
-    n: int,
 ) -> tuple[Cells, Cells]:
-    """Those of ``cells`` that are valid, and ``n`` valid cells in the order they were drawn.
+    """The ``wanted`` cells that are valid, and ``n`` valid cells in the order they were drawn.
 
-    Without ``bias`` the draw passes over ``cells``. Their values are added to the buffer.
+    The values of both are added to the buffer. Without ``bias``, no wanted cell is drawn.
     """
     layers = [*cube.data_vars.values(), *([] if bias is None else [bias])]
-    scanner = ChunkReader((layer.variable for layer in layers), grid)
-    chunks = scanner.all_chunks(cells) if n else scanner.chunks_with(cells)
-    race = _Race(_Draw(n, seed, bias is not None), buffer)
+    reader = ChunkReader((layer.variable for layer in layers), grid)
+    chunks = reader.all_chunks(wanted) if n else reader.chunks_with(wanted)
+    kept = _KeptCells(_Draw(n, seed, bias is not None), buffer)
     bar = tqdm(total=len(chunks), desc="Sampling", unit="chunk", delay=2, disable=not progress)
     with bar:
-        for batch in scanner.batches(chunks, race.expected):
-            race.enter(scanner.run(partial(_scan_chunk, race.draw), batch))
+        for batch in reader.batches(chunks, kept.expected_candidates):
+            kept.add(reader.run(partial(_search_chunk, kept.draw), batch))
             bar.update(len(batch))
-    leaders = race.leaders
-    return Cells.join(race.wanted), leaders[np.lexsort((leaders.cell, leaders.time))[:n]]
+    by_time = np.lexsort((kept.candidates.cell, kept.candidates.time))
+    return Cells.join(kept.wanted), kept.candidates[by_time[:n]]
 
 
-class _Race:
-    """Keeps the wanted cells, and the earliest arrivals so far."""
+class _KeptCells:
+    """The wanted cells, and the candidates with the shortest times, from the chunks read so far."""
 
     def __init__(self, draw: _Draw, buffer: RowBuffer) -> None:
         self.draw, self.buffer = draw, buffer
         self.wanted: list[Cells] = []
-        self.leaders = Cells.join([])
+        self.candidates = Cells.join([])
         self._chance = 1.0
 
-    def expected(self, chunk: Chunk) -> float:
+    def expected_candidates(self, chunk: Chunk) -> float:
         """About the most cells of a chunk that can still be drawn."""
         return min(self.draw.n, self._chance * math.prod(chunk.shape))
 
-    def enter(self, results: list[tuple[Found, Found]]) -> None:
+    def add(self, results: list[_Found]) -> None:
         n = self.draw.n
-        times = np.concatenate([self.leaders.time, *(early.time for _, (early, _) in results)])
+        new_times = [found.candidates.time for found in results]
+        times = np.concatenate([self.candidates.time, *new_times])
         if times.size > n:
-            self.draw = replace(self.draw, deadline=np.partition(times, n - 1)[n - 1])
-        leaders = [self.leaders[self.leaders.time <= self.draw.deadline]]
-        for (wanted, values), (early, early_values) in results:
-            self.wanted.append(replace(wanted, row=self.buffer.add(values)))
-            keep = early.time <= self.draw.deadline
-            rows = self.buffer.add([part[keep] for part in early_values])
-            leaders.append(replace(early[keep], row=rows))
-        self.leaders = Cells.join(leaders)
-        if self.leaders:
-            self._chance = min(1.0, self.draw.deadline * self.leaders.weight.max())
+            self.draw = replace(self.draw, longest_time=np.partition(times, n - 1)[n - 1])
+        candidates = [self.candidates[self.candidates.time <= self.draw.longest_time]]
+        for found in results:
+            self.wanted.append(replace(found.wanted, row=self.buffer.add(found.wanted_values)))
+            keep = found.candidates.time <= self.draw.longest_time
+            rows = self.buffer.add([values[keep] for values in found.candidate_values])
+            candidates.append(replace(found.candidates[keep], row=rows))
+        self.candidates = Cells.join(candidates)
+        if self.candidates:
+            self._chance = min(1.0, self.draw.longest_time * self.candidates.weight.max())
 
 
-def _scan_chunk(draw: _Draw, chunk: Chunk, blocks: Blocks) -> tuple[Found, Found]:
-    """The chunk's wanted cells that are valid, and its earliest arrivals."""
+def _search_chunk(draw: _Draw, chunk: Chunk, blocks: Blocks) -> _Found:
     layers = blocks[:-1] if draw.biased else blocks
     valid = np.ones(chunk.shape, bool)
     for layer in layers:
         finite = np.isfinite(layer)
         valid &= finite.all(axis=tuple(range(layer.ndim - 2))) if layer.ndim > 2 else finite
-    places = chunk.local(chunk.cells)
-    cells = chunk.cells[valid.ravel()[places]]
-    never = np.broadcast_to(np.inf, cells.shape)
-    wanted, early = Cells(cells, cells, never, never), Cells.join([])
+    cells = chunk.cells[valid.ravel()[chunk.local(chunk.cells)]]
+    # Wanted cells take no part in the draw. Rows are given when the buffer gets the values.
+    unused = np.broadcast_to(np.inf, cells.shape)
+    wanted = Cells(cells, row=cells, weight=unused, time=unused)
+    candidates = Cells.join([])
     if draw.n:
-        weights = np.where(valid, _areas(chunk), 0)
-        if not draw.biased:
-            weights.ravel()[places] = 0
-        elif (blocks[-1][valid] < 0).any():
-            raise ValueError(
-                f"Expected a bias raster of sampling effort, found {np.nanmin(blocks[-1]):g} in "
-                "it. Effort can't be negative: undo any logarithm or centring."
-            )
-        early = _earliest(draw, chunk, weights * blocks[-1] if draw.biased else weights)
-    return (wanted, chunk.values_at(cells, layers)), (
-        early,
-        chunk.values_at(early.cell, layers),
+        effort = blocks[-1] if draw.biased else None
+        candidates = _shortest_times(draw, chunk, _weights(chunk, valid, effort))
+    return _Found(
+        wanted,
+        chunk.values_at(wanted.cell, layers),
+        candidates,
+        chunk.values_at(candidates.cell, layers),
     )
 
 
-def _earliest(draw: _Draw, chunk: Chunk, weights: np.ndarray) -> Cells:
+def _weights(chunk: Chunk, valid: np.ndarray, effort: np.ndarray | None) -> np.ndarray:
+    weights = np.where(valid, _areas(chunk), 0)
+    if effort is None:
+        weights.ravel()[chunk.local(chunk.cells)] = 0
+        return weights
+    if (effort[valid] < 0).any():
+        raise ValueError(
+            f"Expected a bias raster of sampling effort, found {np.nanmin(effort):g} in "
+            "it. Effort can't be negative: undo any logarithm or centring."
+        )
+    return weights * effort
+
+
+def _shortest_times(draw: _Draw, chunk: Chunk, weights: np.ndarray) -> Cells:
     rows, cols = np.ogrid[chunk.rows, chunk.cols]
     possible = weights > 0
     cells, weights = (rows * chunk.grid.width + cols)[possible], weights[possible]
     times = -np.log(_uniform(cells, draw.seed)) / weights
-    first = np.flatnonzero(times <= draw.deadline)
-    if first.size > draw.n:
-        first = first[np.argpartition(times[first], draw.n)[: draw.n]]
-    return Cells(cells, cells, weights, times)[first]
+    shortest = np.flatnonzero(times <= draw.longest_time)
+    if shortest.size > draw.n:
+        shortest = shortest[np.argpartition(times[shortest], draw.n)[: draw.n]]
+    return Cells(cells, row=cells, weight=weights, time=times)[shortest]
 
 
 def _uniform(cells: np.ndarray, seed: int) -> np.ndarray:
@@ -163,17 +181,18 @@ def _areas(chunk: Chunk) -> np.ndarray | float:
 
 
 def with_replacement(drawn: Cells, n: int, rng: np.random.Generator) -> Cells:
-    """``n`` draws in which a cell may repeat, from the first ``n`` cells to arrive.
+    """``n`` draws in which a cell may repeat, from the ``n`` cells with the shortest times.
 
-    Without repeats, a draw of most of a small raster would be even, whatever the weights. So each
-    cell goes on arriving at its own rate, until there are ``n`` arrivals in all.
+    Without repeats, a draw of most of a small raster would be even, whatever the weights. So a cell
+    that was drawn waits again, at the same rate, until there are ``n`` draws in all.
     """
-    rates = np.cumsum(drawn.weight)
-    repeats = np.concatenate([[0], np.cumsum(rates[:-1] * np.diff(drawn.time))])
-    before = np.arange(len(drawn)) + repeats
-    distinct = int(np.searchsorted(before, n - 1, side="right"))
-    last = distinct - 1
-    end = drawn.time[last] + (n - before[last]) / rates[last]
-    chances = drawn.weight[:distinct] * (end - drawn.time[:distinct])
-    copies = 1 + rng.multinomial(n - distinct, chances / chances.sum())
-    return drawn[np.repeat(np.arange(distinct), copies)]
+    # For the moment when each cell is first drawn: the rate of repeats, and the draws before it.
+    repeat_rates = np.cumsum(drawn.weight)
+    repeats = np.concatenate([[0], np.cumsum(repeat_rates[:-1] * np.diff(drawn.time))])
+    draws_before = np.arange(len(drawn)) + repeats
+    n_distinct = int(np.searchsorted(draws_before, n - 1, side="right"))
+    last = n_distinct - 1
+    end_time = drawn.time[last] + (n - draws_before[last]) / repeat_rates[last]
+    chances = drawn.weight[:n_distinct] * (end_time - drawn.time[:n_distinct])
+    copies = 1 + rng.multinomial(n - n_distinct, chances / chances.sum())
+    return drawn[np.repeat(np.arange(n_distinct), copies)]

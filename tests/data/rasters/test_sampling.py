@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import sdmkit as sdm
 from sdmkit.data.rasters import chunk_reading
-from sdmkit.data.sites import from_cube as sampling
+from sdmkit.data.sites import background_choice
 from sdmkit.data.sites import store as site_store
 from sdmkit.data.sites.background import auto_background
 
@@ -140,7 +140,9 @@ def test_auto_adds_what_the_rule_asks_and_says_so(n_species):
 
 
 def test_auto_judges_by_the_records_that_are_left(island, records, monkeypatch):
-    monkeypatch.setattr(sampling, "auto_background", lambda counts: 30 * (counts.shape[1] == 1))
+    monkeypatch.setattr(
+        background_choice, "auto_background", lambda counts: 30 * (counts.shape[1] == 1)
+    )
     with pytest.warns(UserWarning, match="'b'"):
         sites = sdm.sample_sites(records([10.5, 55], [49.5, 49.5], ["a", "b"]), island)
     assert len(sites) == 31
@@ -247,7 +249,9 @@ def test_counts_stay_sparse(raster, records):
     assert (sites.counts.sum(axis=0) == 10).all() and peak < 100e6
 
 
-def test_a_cluster_of_processes_gives_the_same_sites(island, raster, ramp, records, small_chunks):
+def test_a_cluster_of_processes_gives_the_same_sites(
+    island, raster, ramp, records, small_chunks, monkeypatch
+):
     layers = [
         island,
         raster("b.tif", ramp(24, 24), (10, 50, 2, 2)),
@@ -256,9 +260,12 @@ def test_a_cluster_of_processes_gives_the_same_sites(island, raster, ramp, recor
     cube = sdm.open_covariates(layers, region=(10, 10, 50, 50))
     given = records([10.5, 30.5], [49.5, 20.5])
     expected = sdm.sample_sites(given, cube, n_background=50)
+    large = raster("d.tif", [ramp(600, 600)] * 2, (10, 50, 0.1, 0.1), tiled=True)
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
         found = sdm.sample_sites(given, cube, n_background=50)
+        monkeypatch.setattr(chunk_reading, "CELL_COST", 1)  # so that cells are read one by one
+        assert sdm.extract(large, [(10.15, 49.85)]).to_numpy().tolist() == [[601, 601]]
     assert_frame_equal(found.covariates, expected.covariates)
 
 
