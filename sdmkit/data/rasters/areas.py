@@ -8,13 +8,14 @@ import pyproj
 import xarray as xr
 from scipy.ndimage import distance_transform_edt
 
+from sdmkit.core.types import Raster
 from sdmkit.data.rasters.grids import Grid, grid_of
 
 #: Cells along each side at which a projection is measured. Between them areas are interpolated.
 _LATTICE = 257
 
 
-def cell_areas(raster: xr.Dataset | xr.DataArray) -> xr.DataArray:
+def cell_areas(raster: Raster) -> xr.DataArray:
     """The area of each cell in km², lazily, in the chunks of ``raster``.
 
     Cells of longitude and latitude shrink towards the poles, and those of a projection such as
@@ -33,7 +34,8 @@ def cell_areas(raster: xr.Dataset | xr.DataArray) -> xr.DataArray:
             "Give it one with open_covariates(..., crs=...)."
         )
     layers = raster.values() if isinstance(raster, xr.Dataset) else [raster]
-    chunks = next((layer.chunksizes for layer in layers if {"y", "x"} <= {*layer.chunksizes}), {})
+    chunked = [layer for layer in layers if "y" in layer.chunksizes and "x" in layer.chunksizes]
+    chunks = chunked[0].chunksizes if chunked else {}
     places = grid.position(raster["x"].to_numpy(), raster["y"].to_numpy())
     rows, columns = (
         da.from_array(place.astype(int), chunks=(chunks.get(dim, 512),))
@@ -65,25 +67,25 @@ def areas_in(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def _between_parallels(grid: Grid, rows: np.ndarray) -> np.ndarray:
     crs = grid.crs or pyproj.CRS("EPSG:4326")
     degrees = np.degrees(crs.axis_info[0].unit_conversion_factor)  # a few CRSs count in grads
-    shape = crs.get_geod() or pyproj.Geod(ellps="WGS84")
+    ellipsoid = crs.get_geod() or pyproj.Geod(ellps="WGS84")
     # Rectangles of the cylindrical equal-area projection have the areas of the cells.
-    cylinder = pyproj.Proj(proj="cea", a=shape.a, b=shape.b)
+    cylinder = pyproj.Proj(proj="cea", a=ellipsoid.a, b=ellipsoid.b)
     top, bottom = (
         cylinder(np.zeros(len(rows)), (degrees * grid.y(rows + side)).clip(-90, 90))[1]
         for side in (-0.5, 0.5)
     )
-    return (top - bottom) * shape.a * np.radians(degrees * grid.dx) / 1e6
+    return (top - bottom) * ellipsoid.a * np.radians(degrees * grid.dx) / 1e6
 
 
 @lru_cache(maxsize=8)
 def _lattice(grid: Grid) -> np.ndarray:
     """Areas at evenly spaced cells, from short steps on the ground across and down each."""
     crs = pyproj.CRS(grid.wkt)
-    shape = crs.get_geod() or pyproj.Geod(ellps="WGS84")
+    ellipsoid = crs.get_geod() or pyproj.Geod(ellps="WGS84")
     geodetic = crs.geodetic_crs or crs
     to_angles = pyproj.Transformer.from_crs(crs, geodetic, always_xy=True)
     degrees = np.degrees(geodetic.axis_info[0].unit_conversion_factor)
-    to_space = pyproj.Transformer.from_pipeline(f"+proj=cart +a={shape.a} +b={shape.b}")
+    to_space = pyproj.Transformer.from_pipeline(f"+proj=cart +a={ellipsoid.a} +b={ellipsoid.b}")
     rows, columns = (np.linspace(0, n - 1, min(n, _LATTICE)) for n in (grid.height, grid.width))
 
     def in_space(down: float, across: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt, parse_crs, project
 
-#: In cells: a coordinate this close to an edge is on it, whatever floating point made of it.
+#: In cells: a coordinate this close to an edge is on it, despite floating-point error.
 EDGE = 1e-7
 #: In cells: grids this close differ by the rounding of their headers alone.
 ROUNDING = 0.05
@@ -107,9 +107,11 @@ class Grid:
 
     def offset_in(self, other: Grid) -> tuple[int, int] | None:
         """Our corner's row and column in ``other``, if the two have the same cell edges."""
+        # Three points on our diagonal show whether the shift is the same everywhere.
         rows, cols = np.array([0, 0.5, 1]) * self.height, np.array([0, 0.5, 1]) * self.width
         x, y = project(self.x(cols - 0.5), self.y(rows - 0.5), self.wkt, other.wkt)
-        shift = np.array([(other.north - y) / other.dy - rows, (x - other.west) / other.dx - cols])
+        other_rows, other_cols = (other.north - y) / other.dy, (x - other.west) / other.dx
+        shift = np.array([other_rows - rows, other_cols - cols])
         if not np.isfinite(shift).all():
             return None
         whole = np.round(shift[:, :1])
@@ -163,7 +165,8 @@ def grid_of(raster: Raster, origin: str = "the raster") -> Grid:
         raise ValueError(f"Expected x and y coordinates in {origin}, found {list(raster.coords)}.")
     mapping = raster.coords.get(raster.rio.grid_mapping)
     stored = "" if mapping is None else mapping.attrs.get("GeoTransform", "")
-    x0, dx, _, y0, _, dy = [float(term) for term in stored.split()] or [np.nan] * 6
+    terms = [float(term) for term in stored.split()] if stored else [np.nan] * 6
+    x0, dx, _, y0, _, dy = terms
     west, _, dx = _axis(raster["x"], x0, abs(dx), origin)
     _, north, dy = _axis(raster["y"], y0, abs(dy), origin)
     if np.isnan(dx) and np.isnan(dy):
@@ -176,7 +179,11 @@ def grid_of(raster: Raster, origin: str = "the raster") -> Grid:
 
 
 def _axis(axis: xr.DataArray, edge: float, step: float, origin: str) -> tuple[float, float, float]:
-    """Low edge, high edge and step. The stored ones are more exact, but stale after slicing."""
+    """Low edge, high edge and step.
+
+    The stored ``edge`` and ``step`` are more exact than coordinates, but slicing and coarsening
+    don't update them. So each is used only where the coordinates agree with it.
+    """
     centres = axis.to_numpy().astype(np.float64)
     if centres.size == 0:
         raise ValueError(

@@ -25,7 +25,8 @@ def table_layers(source: pd.DataFrame | str) -> list[Layer]:
         points = require_points(table)
         grid = _grid(points)
         cells = cells_of(points, grid)
-        if repeats := int(pd.Index(cells).duplicated().sum()):
+        repeats = int(pd.Index(cells).duplicated().sum())
+        if repeats:
             raise ValueError(
                 f"Expected one row per cell, found {repeats:,} repeats. Select one time or "
                 "scenario, or use Sites.from_table for records that carry their covariates."

@@ -19,11 +19,11 @@ from sdmkit.data.rasters.grids import Grid, cell_index
 type ReadWindow = Callable[[slice, slice], np.ndarray]
 
 #: Source values handled at a time.
-PIECE = 2**21
+PIECE_VALUES = 2**21
 #: Most points along each side of a cell that stand for it.
 MOST_POINTS = 256
 #: In cells: the step over which a projection's local stretch is measured.
-NUDGE = 1e-3
+SMALL_STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,15 @@ class Resampler:
     def between(cls, source: Grid, target: Grid, *, categorical: bool) -> Resampler:
         if target.offset_in(source) is not None:
             return cls(source, target, "nearest")
-        down, across = (min(math.ceil(r - 0.01), MOST_POINTS) for r in cell_ratio(source, target))
-        if max(cell_ratio(source, target)) < 1.5:
+        ratios = cell_ratio(source, target)
+        if max(ratios) < 1.5:
             return cls(source, target, "nearest" if categorical else "bilinear")
+        down, across = (min(math.ceil(ratio - 0.01), MOST_POINTS) for ratio in ratios)
         return cls(source, target, "mode" if categorical else "mean", (down or 1, across or 1))
 
     def fill(self, out: np.ndarray, read: ReadWindow, rows: slice, cols: slice) -> None:
         """Write the target's window into ``out``, leaving what the source doesn't cover."""
-        cells = max(1, PIECE // (math.prod(self.points) * math.prod(out.shape[:-2])))
+        cells = max(1, PIECE_VALUES // (math.prod(self.points) * math.prod(out.shape[:-2])))
         width = min(out.shape[-1], cells)
         height = max(1, cells // width)
         for top, left in itertools.product(
@@ -64,11 +65,12 @@ class Resampler:
         if transformer(self.target.wkt, self.source.wkt) is None:
             row, col = np.r_[rows][piece[1], None], np.r_[cols][piece[2]]
             return self.source.position(self.target.x(col + across), self.target.y(row + down))
-        frame = _converted(self, (rows.start, rows.stop), (cols.start, cols.stop))[piece]
+        converted = _converted_window(self, rows, cols)[piece]
         if self.points == (1, 1):
-            return self.source.position(*frame[0, :, None, None])
+            return self.source.position(*converted[0, :, None, None])
+        centre, per_row, per_col = converted
         with np.errstate(invalid="ignore"):
-            x, y = (frame[0, i] + down * frame[1, i] + across * frame[2, i] for i in (0, 1))
+            x, y = (centre[i] + down * per_row[i] + across * per_col[i] for i in (0, 1))
         return self.source.position(x, y)
 
     def _resample(self, read: ReadWindow, rows: np.ndarray, cols: np.ndarray) -> np.ndarray | None:
@@ -96,7 +98,7 @@ def cell_ratio(source: Grid, target: Grid) -> tuple[float, float]:
     """How many source cells a typical target cell spans, down and across."""
     rows, cols = np.meshgrid(*(np.linspace(0, n - 1, 15) for n in (target.height, target.width)))
 
-    steps = _frame(source, target, rows, cols)[1:]
+    steps = _centres_and_steps(source, target, rows, cols)[1:]
     spans = np.hypot(steps[:, 0] / source.dx, steps[:, 1] / source.dy)
     known = np.isfinite(spans).all(axis=0)
     covered = known & (locate_centres(source, target, rows, cols) >= 0)
@@ -111,34 +113,38 @@ def locate_centres(source: Grid, target: Grid, rows: np.ndarray, cols: np.ndarra
     return source.cells(*project(target.x(cols), target.y(rows), target.wkt, source.wkt))
 
 
-def _frame(source: Grid, target: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+def _centres_and_steps(
+    source: Grid, target: Grid, rows: np.ndarray, cols: np.ndarray
+) -> np.ndarray:
     """The source's x and y at target cells' centres, and their change per row and per column."""
-    frame = np.array(
+    places = np.array(
         [
             project(target.x(cols + across), target.y(rows + down), target.wkt, source.wkt)
-            for down, across in ((0, 0), (NUDGE, 0), (0, NUDGE))
+            for down, across in ((0, 0), (SMALL_STEP, 0), (0, SMALL_STEP))
         ]
     )
+    centres, steps = places[0], places[1:]
     with np.errstate(invalid="ignore"):
-        frame[1:] -= frame[0]
-        if source.in_degrees:
-            frame[1:, 0] -= 360 * np.round(frame[1:, 0] / 360)
-    frame[1:] /= NUDGE
-    return frame
+        steps -= centres
+        if source.in_degrees:  # a step may cross the date line
+            steps[:, 0] -= 360 * np.round(steps[:, 0] / 360)
+    steps /= SMALL_STEP
+    return places
 
 
 # The layers of a chunk are read one after another, and converting coordinates is the slow part.
 @lru_cache(maxsize=4)
-def _converted(resampler: Resampler, rows: tuple[int, int], cols: tuple[int, int]) -> np.ndarray:
-    """A window's `_frame`, or just the first part of it where a cell is a single point."""
+def _converted_window(resampler: Resampler, rows: slice, cols: slice) -> np.ndarray:
+    """A window's `_centres_and_steps`, or only the centres where one point stands for a cell."""
     source, target = resampler.source, resampler.target
-    row, col = np.mgrid[slice(*rows), slice(*cols)]
+    row, col = np.mgrid[rows, cols]
     if resampler.points != (1, 1):
-        return _frame(source, target, row, col)
+        return _centres_and_steps(source, target, row, col)
     return np.array([project(target.x(col), target.y(row), target.wkt, source.wkt)])
 
 
 def _span(index: np.ndarray, inside: np.ndarray, margin: int, size: int) -> slice:
+    """The part of an axis that the points inside the source need."""
     used = np.broadcast_to(index, inside.shape)[inside]
     return slice(max(int(used.min()) - margin, 0), min(int(used.max()) + 1 + margin, size))
 
@@ -172,6 +178,7 @@ def _mode(values: np.ndarray) -> np.ndarray:
     ordered = np.sort(values, axis=-1)
     place = np.arange(ordered.shape[-1], dtype=np.int32)
     # NaN differs from itself and sorts last, so it wins only where there is nothing else.
-    starts = np.where(np.diff(ordered, axis=-1, prepend=np.nan) != 0, place, 0)
-    longest = (place - np.maximum.accumulate(starts, axis=-1)).argmax(axis=-1)
+    starts_run = np.diff(ordered, axis=-1, prepend=np.nan) != 0
+    run_start = np.maximum.accumulate(np.where(starts_run, place, 0), axis=-1)
+    longest = (place - run_start).argmax(axis=-1)
     return np.take_along_axis(ordered, longest[..., None], axis=-1)[..., 0]

@@ -14,6 +14,7 @@ from dask.tokenize import tokenize
 lazy import pooch
 lazy import requests
 
+from sdmkit.core.types import FilePath
 from sdmkit.data.snapshots import Snapshot
 
 KINDS = {
@@ -50,17 +51,17 @@ class Source:
 
     @property
     def kind(self) -> str:
-        return _marked(Path(self.path)) or KINDS.get(self._name.suffix.lower(), "gdal")
+        return _kind_of_folder(Path(self.path)) or KINDS.get(self._name.suffix.lower(), "gdal")
 
     @property
     def is_raster(self) -> bool:
-        """Whether its name or contents say so."""
+        """Whether its suffix, or the files in it, are those of a raster."""
         return bool(_of_kind([Path(self._name if self.is_url else self.path)], tables=False))
 
     def gdal_path(self) -> str:
         if self.member:
             # GDAL remembers where the members lie by the archive's path, size and mtime in whole
-            # seconds. So each state of an archive spells the path in its own way.
+            # seconds. So each state of an archive gets its own spelling of the same path.
             bits = f"{int(self.snapshot().token[:8], 16):b}"
             spelling = bits.replace("0", "/").replace("1", "./")
             archive = Path(self.path)
@@ -107,15 +108,15 @@ class Source:
         return f"{self.path}/{self.member}" if self.member else self.path
 
 
-def find_sources(where: str | os.PathLike[str]) -> list[Source]:
+def find_sources(where: FilePath) -> list[Source]:
     """The rasters at ``where``, in natural order: bio1, bio2, bio10."""
     text = os.fspath(where)
     if "://" in text or text.startswith("/vsi"):
         return [Source(text)]
     path = Path(text).expanduser().absolute()
     if path.is_file() and path.suffix.lower() == ".zip":
-        found = _archived(path)
-    elif path.is_file() or _marked(path):
+        found = _in_archive(path)
+    elif path.is_file() or _kind_of_folder(path):
         return [Source(str(path.with_suffix(".grd") if path.suffix == ".gri" else path))]
     elif path.is_dir():
         found = [Source(str(file)) for file in _in_folder(path)]
@@ -130,10 +131,11 @@ def find_sources(where: str | os.PathLike[str]) -> list[Source]:
 
 def _outer_file(name: str) -> str:
     """The archive that one of GDAL's paths leads into, or else the path itself."""
-    if found := re.match(r"/vsi(?:zip|gzip|tar)/\{?([^}]+)", name):
-        inner = Path(found[1])
-        return next((str(path) for path in (inner, *inner.parents) if path.is_file()), name)
-    return name
+    found = re.match(r"/vsi(?:zip|gzip|tar)/\{?([^}]+)", name)
+    if not found:
+        return name
+    inner = Path(found[1])
+    return next((str(path) for path in (inner, *inner.parents) if path.is_file()), name)
 
 
 def natural_key(text: str) -> list[str | int]:
@@ -141,14 +143,14 @@ def natural_key(text: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
-def _marked(path: Path) -> str | None:
+def _kind_of_folder(path: Path) -> str | None:
     if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises on a long URL)
         return None
     return next((kind for name, kind in MARKERS.items() if (path / name).exists()), None)
 
 
 def _of_kind(paths: Iterable[Path], *, tables: bool) -> list[Path]:
-    kinds = {path: _marked(path) or KINDS.get(path.suffix.lower()) for path in paths}
+    kinds = {path: _kind_of_folder(path) or KINDS.get(path.suffix.lower()) for path in paths}
     return [
         path
         for path, kind in kinds.items()
@@ -177,7 +179,7 @@ def _matching(pattern: str) -> list[Path]:
     )
 
 
-def _archived(path: Path) -> list[Source]:
+def _in_archive(path: Path) -> list[Source]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [PurePosixPath(name) for name in archive.namelist()]

@@ -1,6 +1,6 @@
 """Rasters as plain values, in the form that ``transfer.R`` reads and writes.
 
-Cells on disk stay there: what crosses is the path, with what terra knows and the file does not.
+Cells on disk stay there: only the path is sent, with what terra knows and the file does not.
 """
 
 from collections.abc import Hashable, Iterable
@@ -34,7 +34,8 @@ def unpack_raster(packed: Packed) -> xr.Dataset:
     """A lazy cube. A factor's labels, by their codes, are in its ``attrs["legend"]``."""
     names, wkt = packed["names"], as_wkt(packed["crs"])
     require_names(dict.fromkeys(names), names, "layers")
-    if taken := [name for name in names if name in ("x", "y", "spatial_ref")]:
+    taken = [name for name in names if name in ("x", "y", "spatial_ref")]
+    if taken:
         raise ValueError(
             f"Expected no layer called {list_names(taken)}, as the grid is. Rename it."
         )
@@ -67,7 +68,8 @@ def pack_raster(raster: Raster, path: str, *, on_disk: bool = False, **options: 
     }
     if on_disk or not names or len(names) * grid.height * grid.width > MOST_IN_MEMORY:
         return packed | {"path": str(write(raster, path, **options))}
-    parts = [np.reshape(a.data, (-1, grid.height * grid.width)) for a in dataset.compute().values()]
+    n_cells = grid.height * grid.width
+    parts = [layer.to_numpy().reshape(-1, n_cells) for layer in dataset.compute().values()]
     west, south, east, north = grid.bounds
     return packed | {
         "grid": np.array([west, east, south, north, grid.height, grid.width], np.float64),
@@ -117,7 +119,8 @@ def _layers(source: Packed, wkt: str | None) -> list[Layer]:
     stored = gdal_layers(Source(source["path"]))
     if (stored[0].grid.height, stored[0].grid.width) != (grid.height, grid.width):
         raise OSError(f"{source['path']} has changed since terra opened it. Open it again.")
-    by_band, layers = {layer.band: layer for layer in stored}, []
+    by_band = {layer.band: layer for layer in stored}
+    layers = []
     for band, scale, offset, nodata in source["bands"].tolist():
         layer = by_band[int(band)]
         coding = replace(layer.coding, scale=scale, offset=offset)

@@ -7,6 +7,7 @@ import shapely
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from odc.geo.geobox import GeoBox
+from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, reproject
 
 import sdmkit as sdm
@@ -58,6 +59,22 @@ def test_resampling_matches_gdal(raster, small_chunks, method, step):
     assert_allclose(cube.a, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["bilinear", "nearest"])
+def test_reprojection_matches_gdals_exact_warper(raster, ramp, small_chunks, method):
+    values = np.random.default_rng(0).integers(0, 50, (24, 16)).astype("f4")
+    values[10:14, 4:9] = np.nan
+    source = raster("a.tif", values, at=(8, 52, 0.5, 0.5), nodata=np.nan)
+    like = raster("like.tif", ramp(35, 35), **LAEA)
+    exact = {"tolerance": 1e-9, "XSCALE": 1, "YSCALE": 1, "resampling": Resampling[method]}
+    with rasterio.open(source) as file, rasterio.open(like) as target:
+        onto = {"crs": target.crs, "transform": target.transform, "height": 35, "width": 35}
+        with WarpedVRT(file, **onto, **exact) as warped:
+            expected = warped.read(1)
+    cube = sdm.open_covariates(source, like=like, categorical=["a"] * (method == "nearest"))
+    assert 0.2 < np.isnan(expected).mean() < 0.8
+    assert_allclose(cube.a, expected, atol=1e-4)
+
+
 def test_categories_take_the_mode(raster, ramp):
     nan = np.nan
     codes = np.array([[9, 9, 3, 7, nan, nan, nan, nan], [1, 5, 7, 3, nan, 4, nan, nan]], "f4")
@@ -75,7 +92,7 @@ def test_reprojection_recovers_a_known_field_in_any_chunks(raster, ramp, monkeyp
     lon, lat = centres(whole, "EPSG:4326")
     assert_allclose(whole.a, 2 * lon + lat, atol=0.05 if step < 0.1 else 1e-4)
     monkeypatch.setattr(chunk_sizes, "CHUNK_CELLS", 100)
-    monkeypatch.setattr(resampling, "PIECE", 2000)
+    monkeypatch.setattr(resampling, "PIECE_VALUES", 2000)
     assert_array_equal(sdm.open_covariates(source, like=like).a, whole.a)
     assert_array_equal(sdm.open_covariates(sdm.open_covariates(source), like=like).a, whole.a)
 
@@ -170,6 +187,12 @@ def test_a_geobox_as_the_grid_of_longitudes_that_jump_at_the_date_line():
     data = xr.DataArray([[1, 2, 3, 4]] * 2, {"lat": [-17, -16], "lon": [178, 179, -180, -179]})
     box = GeoBox((1, 2), rasterio.Affine(1, 0, -180.5, 0, -1, -15.5), "EPSG:4326")
     assert_array_equal(sdm.open_covariates({"a": data}, like=box).a, [[3, 4]])
+
+
+def test_a_rotated_geobox_is_refused(raster, ramp):
+    box = GeoBox((4, 4), rasterio.Affine(1, 0.3, 10, 0.3, -1, 50), "EPSG:4326")
+    with pytest.raises(ValueError, match=r"like=.*rotated"):
+        sdm.open_covariates(raster("a.tif", ramp(4, 4)), like=box)
 
 
 def test_categories_known_from_like_or_from_terras_levels_are_not_averaged(raster):

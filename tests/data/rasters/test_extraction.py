@@ -107,3 +107,20 @@ def test_a_few_points_read_only_their_cells(raster, ramp, records, reads, bands)
     points["species"] = ["a", "b", "a", "a"]
     sites = sdm.sample_sites(points, cube, background="target-group")
     assert_array_equal(sites.covariates, expected[[1, 0]])
+
+
+def test_a_few_points_get_what_was_assigned_or_persisted_and_not_the_file(raster, ramp):
+    path = raster("a.tif", ramp(300, 300), at=(0, 30, 0.1, 0.1), tiled=True)
+    edited, persisted = sdm.open_covariates(path), sdm.open_covariates(path).persist()
+    edited.a.data[0, 1] = 77
+    assert sdm.extract(edited, [(0.15, 29.95)]).a.tolist() == [77]
+    path.unlink()
+    assert sdm.extract(persisted, [(0.15, 29.95)]).a.tolist() == [1]
+
+
+def test_a_derived_cube_reads_an_interleaved_chunk_once(raster, ramp, small_chunks, reads):
+    path = raster("a.tif", [ramp(48, 48)] * 2, tiled=True, blockxsize=16, blockysize=16)
+    cube = sdm.open_covariates(path)
+    found = sdm.extract(cube.assign(total=cube.a_1 + cube.a_2), [(50.5, 10.5), (11.5, 49.5)])
+    assert found.total.tolist() == [2 * (39 * 48 + 40), 2]
+    assert list(reads().values()) == [1] * 4

@@ -68,11 +68,11 @@ def test_nodata_is_found_before_scaling(raster):
     assert_allclose(sdm.open_covariates(path).a, [[19.95, np.nan, 26.95]], rtol=1e-7)
 
 
-def test_mask_bands(raster, ramp):
-    path = raster("a.tif", ramp(2, 2))
+def test_a_mask_band_and_a_nodata_value_both_apply(raster, ramp):
+    path = raster("a.tif", ramp(2, 2), nodata=3)
     with rasterio.open(path, "r+") as file:
         file.write_mask(np.array([[True, False], [True, True]]))
-    assert_array_equal(sdm.open_covariates(path).a, [[0, np.nan], [2, 3]])
+    assert_array_equal(sdm.open_covariates(path).a, [[0, np.nan], [2, np.nan]])
 
 
 def test_netcdf_unsigned_bytes_and_valid_range(tmp_path):
@@ -81,6 +81,18 @@ def test_netcdf_unsigned_bytes_and_valid_range(tmp_path):
     data = xr.Dataset({"a": (("y", "x"), values, attrs)}, {"y": [1, 0], "x": [0, 1]})
     data.to_netcdf(tmp_path / "a.nc")
     assert_array_equal(sdm.open_covariates(tmp_path / "a.nc").a, [[10, 200], [np.nan, np.nan]])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("chunks", [None, 1])
+def test_every_declared_code_of_a_packed_array_is_missing(chunks):
+    values = np.array([[10, 200, 201], [202, 255, 0]], "u1").view("i1")
+    codes = dict(zip(["_FillValue", "missing_value", "nodata"], values.flat[1:4], strict=True))
+    attrs = {"_Unsigned": "true", "scale_factor": 0.5, "add_offset": 1, **codes}
+    data = xr.DataArray(values, {"y": [1, 0], "x": [0, 1, 2]}, name="a", attrs=attrs)
+    cube = sdm.open_covariates(data if chunks is None else data.chunk(chunks))
+    assert_array_equal(cube.a, [[6, np.nan, np.nan], [np.nan, 128.5, 1]])
+    assert cube.a.attrs == {} and data.attrs == attrs
 
 
 def test_large_category_codes_stay_apart(raster, records):
