@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import geopandas as gpd
+lazy import xarray as xr
 
-from sdmkit.core.names import as_list, list_names
+from sdmkit.core.names import list_names
 from sdmkit.core.summary import Summary
+from sdmkit.core.types import FilePath
 from sdmkit.data.examples import downloads, nceas
-from sdmkit.data.examples.catalog_file import ABOUT, Entry, read_catalog
+from sdmkit.data.examples.catalog_file import Entry, LayerPaths, read_catalog
 from sdmkit.data.records.occurrences import read_occurrences
 from sdmkit.data.records.reader import read_table
 from sdmkit.data.records.surveys import read_surveys
@@ -23,7 +26,7 @@ __all__ = ["Data", "available", "fetch", "groups", "load"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Data:
-    """A data set of the catalog. What it doesn't have is None.
+    """A data set of the catalog. A part that it lacks is None.
 
     Attributes
     ----------
@@ -43,11 +46,11 @@ class Data:
     citation: str = ""
     license: str = ""
     crs: str | None = None
-    records: Any = None
-    surveys: Any = None
-    background: Any = None
-    cube: Any = None
-    future: Any = None
+    records: gpd.GeoDataFrame | None = None
+    surveys: gpd.GeoDataFrame | None = None
+    background: pd.DataFrame | None = None
+    cube: xr.Dataset | None = None
+    future: xr.Dataset | None = None
     covariates: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
 
@@ -73,7 +76,7 @@ class Data:
         return repr(Summary(f"{self.name}: {self.title}", parts))
 
 
-def available(*, catalog: str | Path | None = None) -> pd.DataFrame:
+def available(*, catalog: FilePath | None = None) -> pd.DataFrame:
     """The data sets by name, with their title, licence and citation.
 
     Examples
@@ -81,12 +84,12 @@ def available(*, catalog: str | Path | None = None) -> pd.DataFrame:
     >>> "new-caledonia" in available().index
     True
     """
-    fields = {name: entry.fields for name, entry in read_catalog(catalog).items()}
-    rows = pd.DataFrame(list(fields.values()), index=pd.Index(list(fields), name="name"))
-    return rows.reindex(columns=["title", "license", "citation"])
+    entries = read_catalog(catalog).values()
+    rows = [(entry.name, entry.title, entry.license, entry.citation) for entry in entries]
+    return pd.DataFrame(rows, columns=["name", "title", "license", "citation"]).set_index("name")
 
 
-def groups(name: str = "nceas", *, catalog: str | Path | None = None) -> list[tuple[str, str]]:
+def groups(name: str = "nceas", *, catalog: FilePath | None = None) -> list[tuple[str, str]]:
     """The pairs of region and group that `load` takes for a data set.
 
     Examples
@@ -97,9 +100,7 @@ def groups(name: str = "nceas", *, catalog: str | Path | None = None) -> list[tu
     return nceas.list_groups(_entry(name, catalog))
 
 
-def fetch(
-    name: str, *, catalog: str | Path | None = None, progress: bool = True
-) -> dict[str, Path]:
+def fetch(name: str, *, catalog: FilePath | None = None, progress: bool = True) -> dict[str, Path]:
     """Where each file of a data set lies, by its path in the catalog.
 
     Files are looked for under ``$SDMKIT_DATA/<name>``, and otherwise downloaded once, to
@@ -113,7 +114,7 @@ def load(
     *,
     region: str | None = None,
     group: str | None = None,
-    catalog: str | Path | None = None,
+    catalog: FilePath | None = None,
     progress: bool = True,
 ) -> Data:
     """A data set, ready to use. Its files are found as `fetch` finds them.
@@ -130,8 +131,8 @@ def load(
         Show a bar during downloads.
     """
     entry = _entry(name, catalog)
-    about = {key: entry.fields[key] for key in ABOUT if key in entry.fields}
-    if "regions" in entry.fields:
+    about = {key: getattr(entry, key) for key in ("title", "citation", "license", "crs")}
+    if entry.regions:
         parts = nceas.load_group(
             entry, region, group, lambda path: downloads.obtain(entry, path, progress)
         )
@@ -143,7 +144,7 @@ def load(
     return Data(**about | parts)
 
 
-def _entry(name: str, catalog: str | Path | None) -> Entry:
+def _entry(name: str, catalog: FilePath | None) -> Entry:
     entries = read_catalog(catalog)
     name = tidy_name(name)
     if name not in entries:
@@ -155,91 +156,97 @@ def _entry(name: str, catalog: str | Path | None) -> Entry:
 
 def _fetch(entry: Entry, progress: bool) -> dict[str, Path]:
     files = {path: downloads.obtain(entry, path, progress) for path in entry.files}
-    for path in entry.names("unpack"):
+    for path in entry.unpack:
         files |= downloads.unpack(entry, path, files[path])
     if entry.folder is not None:
-        for key in ("records", "surveys", "background", "cube", "future"):
-            for pattern in _patterns(entry.fields.get(key, ())):
+        for paths in (_table_paths(entry), entry.cube, entry.future):
+            for pattern in _patterns(paths):
                 literal = [pattern] if (entry.folder / pattern).exists() else []
                 found = literal or glob.glob(pattern, root_dir=entry.folder)  # noqa: PTH207
                 files |= {Path(path).as_posix(): entry.folder / path for path in sorted(found)}
     return files
 
 
-def _patterns(spec: Any) -> list[str]:
-    paths = spec.values() if isinstance(spec, dict) else map(str, as_list(spec))
-    return [path.replace("\\", "/") for path in paths]
+def _table_paths(entry: Entry) -> dict[str, str]:
+    paths = {"records": entry.records, "surveys": entry.surveys, "background": entry.background}
+    return {key: path for key, path in paths.items() if path is not None}
 
 
-def _matching(entry: Entry, files: dict[str, Path], spec: Any) -> list[Path]:
+def _patterns(paths: LayerPaths) -> list[str]:
+    written = paths.values() if isinstance(paths, dict) else paths
+    return [path.replace("\\", "/") for path in written]
+
+
+def _matching(entry: Entry, files: dict[str, Path], paths: list[str]) -> list[Path]:
     found = []
-    for pattern in _patterns(spec):
+    for pattern in _patterns(paths):
         wanted = PurePosixPath(pattern)
-        depth = [path for path in files if len(PurePosixPath(path).parts) == len(wanted.parts)]
-        paths = (
-            [str(wanted)]
-            if str(wanted) in files
-            else [p for p in depth if PurePosixPath(p).match(pattern)]
-        )
-        if not paths:
+        if str(wanted) in files:  # such as "records [1].csv", which is no pattern
+            matches = [str(wanted)]
+        else:
+            depth = len(wanted.parts)
+            as_deep = [path for path in files if len(PurePosixPath(path).parts) == depth]
+            matches = [path for path in as_deep if PurePosixPath(path).match(pattern)]
+        if not matches:
             where = entry.folder or "its files"
             raise FileNotFoundError(f"Found no {pattern!r} of {entry.name!r} in {where}.")
-        found += [files[path] for path in paths]
+        found += [files[path] for path in matches]
     return found
 
 
 def _one(entry: Entry, files: dict[str, Path], pattern: str) -> Path:
-    found = _matching(entry, files, pattern)
+    found = _matching(entry, files, [pattern])
     if len(found) > 1:
         raise ValueError(f"Expected one file {pattern!r} in {entry.name!r}, found {len(found)}.")
     return found[0]
 
 
-def _read_tables(entry: Entry, files: dict[str, Path]) -> dict[str, Any]:
-    paths = {
-        key: _one(entry, files, entry.fields[key])
-        for key in ("records", "surveys", "background")
-        if key in entry.fields
-    }
-    name, crs = entry.fields.get("name"), entry.fields.get("crs")
+def _read_tables(entry: Entry, files: dict[str, Path]) -> dict[str, pd.DataFrame]:
+    paths = {key: _one(entry, files, path) for key, path in _table_paths(entry).items()}
     tables = {}
     if "surveys" in paths:
-        tables["surveys"] = read_surveys(paths["surveys"], name=name)
+        tables["surveys"] = read_surveys(paths["surveys"], name=entry.species_name)
     if "records" in paths and paths["records"] == paths.get("surveys"):
         tables["records"] = read_occurrences(_presences(tables["surveys"]))
     elif "records" in paths:
-        columns = entry.fields.get("columns", {})
-        tables["records"] = read_occurrences(paths["records"], name=name, **columns)
-    # Longitudes, and files that state their CRS, keep their own.
-    tables |= {key: table.set_crs(crs) for key, table in tables.items() if crs and not table.crs}
+        species, x, y = (entry.columns.get(key) for key in ("species", "x", "y"))
+        tables["records"] = read_occurrences(
+            paths["records"], name=entry.species_name, species=species, x=x, y=y
+        )
+    for key, table in tables.items():
+        if entry.crs and not table.crs:  # longitudes, and files that state a CRS, keep their own
+            tables[key] = table.set_crs(entry.crs)
     if "background" in paths:
         tables["background"] = read_table(paths["background"])
     return tables
 
 
-def _presences(surveys: Any) -> Any:
+def _presences(surveys: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     found = surveys.drop(columns="geometry")
     rows, columns = np.nonzero(found.to_numpy() == 1)
     return surveys.iloc[rows][["geometry"]].assign(species=found.columns[columns])
 
 
 def _open_rasters(entry: Entry, files: dict[str, Path]) -> dict[str, Any]:
-    categorical = entry.names("categorical")
-    parts: dict[str, Any] = {"categorical": categorical}
-    if "cube" in entry.fields:
-        parts["cube"] = _open(entry, files, "cube", categorical)
+    parts: dict[str, Any] = {"categorical": entry.categorical}
+    if entry.cube:
+        parts["cube"] = _open_layers(entry, files, entry.cube, entry.categorical)
         parts["covariates"] = list(parts["cube"].data_vars)
-    if "future" in entry.fields:
-        parts["future"] = _open(entry, files, "future", [])
+    if entry.future:
+        parts["future"] = _open_layers(entry, files, entry.future, [])
         # A projection often lacks the layers that don't change, such as soil.
-        if present := [name for name in categorical if name in parts["future"]]:
-            parts["future"] = _open(entry, files, "future", present)
+        categorical = [name for name in entry.categorical if name in parts["future"]]
+        if categorical:
+            parts["future"] = _open_layers(entry, files, entry.future, categorical)
     return parts
 
 
-def _open(entry: Entry, files: dict[str, Path], key: str, categorical: list[str]) -> Any:
-    spec = entry.fields[key]
-    source: Any = _matching(entry, files, spec)
-    if isinstance(spec, dict):
-        source = {name: _one(entry, files, path) for name, path in spec.items()}
-    return open_covariates(source, categorical=categorical, crs=entry.fields.get("crs"))
+def _open_layers(
+    entry: Entry, files: dict[str, Path], paths: LayerPaths, categorical: list[str]
+) -> xr.Dataset:
+    source: list[Path] | dict[str, Path]
+    if isinstance(paths, dict):
+        source = {name: _one(entry, files, path) for name, path in paths.items()}
+    else:
+        source = _matching(entry, files, paths)
+    return open_covariates(source, categorical=categorical, crs=entry.crs)

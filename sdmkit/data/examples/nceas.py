@@ -14,8 +14,7 @@ from sdmkit.data.records.formats import read_r
 
 
 def list_groups(entry: Entry) -> list[tuple[str, str]]:
-    regions = entry.fields.get("regions", {})
-    return [(region, group) for region in regions for group in regions[region]["groups"]]
+    return [(name, group) for name, region in entry.regions.items() for group in region.groups]
 
 
 def load_group(
@@ -23,19 +22,19 @@ def load_group(
 ) -> dict[str, Any]:
     """The fields of a `Data` for one group. ``find`` gives the file of a path in the catalog."""
     region, group = _choose(entry, region, group)
-    spec = entry.fields["regions"][region]
-    codes, categorical = spec["groups"][group], spec.get("categorical", [])
+    spec = entry.regions[region]
+    codes, categorical = spec.groups[group], spec.categorical
 
     def read(kind: str, code: str = "") -> pd.DataFrame:
         # Only regions with several codes have a file of surveys for each.
         own = f"{region}{kind}_{code}.rds"
-        return read_r(find(own if own in entry.files else f"{region}{kind}.rds")).rename(
-            columns=str
-        )
+        path = own if own in entry.files else f"{region}{kind}.rds"
+        return read_r(find(path)).rename(columns=str)
 
     records = read("train_po").rename(columns={"spid": "species"})
     records = records[records["group"].isin(codes)].reset_index(drop=True)
-    covariates, species = list(records.columns[6:]), sorted(records["species"].unique())
+    covariates = list(records.columns[6:])  # after the site, species, place and group
+    species = sorted(records["species"].unique())
     # The rows of a code's two files are the same surveys in the same order.
     surveys = pd.concat(
         [read("test_pa", code).join(read("test_env", code)[covariates]) for code in codes],
@@ -51,9 +50,9 @@ def load_group(
         found = np.concatenate([table[name].to_numpy(np.int64) for table, _ in tables.values()])
         types[name] = pd.CategoricalDtype(np.unique(found))
 
-    fields = {"covariates": covariates, "categorical": categorical, "crs": spec["crs"]}
+    fields: dict[str, Any] = {"covariates": covariates, "categorical": categorical, "crs": spec.crs}
     for field, (table, own) in tables.items():
-        points = geopandas.points_from_xy(table["x"], table["y"], crs=spec["crs"])
+        points = geopandas.points_from_xy(table["x"], table["y"], crs=spec.crs)
         columns = table[[*own, *covariates]].astype(own | types)
         fields[field] = geopandas.GeoDataFrame(columns, geometry=points)
     fields["records"].attrs = {"dropped": []}

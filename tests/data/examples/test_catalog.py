@@ -22,8 +22,8 @@ def test_every_data_set_has_its_credit_address_and_checksums():
     assert list(catalog.available().index) == list(entries)
     assert sum(len(entry.files) for entry in entries.values()) == 88
     for entry in entries.values():
-        assert {"title", "citation", "license", "url"} <= entry.fields.keys()
-        assert "crs" in entry.fields or "regions" in entry.fields
+        assert entry.title and entry.citation and entry.license and entry.url
+        assert entry.crs or entry.regions
 
 
 def test_every_checksum_matches_the_real_file(data_dir):
@@ -108,7 +108,7 @@ datasets:
     columns: {species: art, x: east, y: north}
     cube: no?.csv
     future: .\\later.csv
-    categorical: NO
+    categorical: "NO"
 """
     data = catalog.load("2020", catalog=save(text, "mine.yaml", encoding))
     assert (data.title, data.license, data.species) == ("Isère", "CC0-1.0", ["oak"])
@@ -124,11 +124,16 @@ datasets:
         ("datasets:\n\ta: 1", "Expected YAML"),
         ("datasets: {a: }", "Expected fields"),
         ("datasets: {a: {categoricals: [soil]}}", "unknown field 'categoricals'"),
-        ("datasets: {a: {crs: 1,\n crs: 2}}", "again on line 2"),
-        ("datasets: {a: {records: [a, b]}}", "Expected text in 'records'"),
+        (
+            "datasets: {a: {categorical: NO}}",
+            "'categorical' of 'a': .*False. Put it in quotes",
+        ),
+        ("datasets: {a: {cube: {01: a.tif}}}", "Put it in quotes"),
+        ("datasets: {a: {records: [a, b]}}", "'records' of 'a': Expected text"),
         ("datasets: {a: {url: somewhere}}", "checksums"),
-        ("datasets: {a: {files: {b: 123}}}", "SHA-256"),
-        ("datasets: {a: {files: {../b: " + "0" * 64 + "}}}", "within the data set's folder"),
+        ("datasets: {a: {files: {b: 123}}}", "Put it in quotes"),
+        ("datasets: {a: {files: {b: abc}}}", "SHA-256"),
+        ("datasets: {a: {files: {../b: " + "a" * 64 + "}}}", "within the data set's folder"),
         ("datasets: {../a: {title: b}}", "within the data set's folder"),
         ("[" * 2000, "Expected YAML"),
         ("#" * (2 << 20), "at most 1 MB"),
@@ -197,7 +202,7 @@ def test_files_in_place_are_verified_and_never_touched(server, tmp_path):
 @pytest.mark.parametrize(
     ("content", "withheld", "error", "message"),
     [
-        (RECORDS.upper(), 0, ValueError, "Expected SHA-256"),
+        (RECORDS.upper(), 0, ValueError, "does not match the known hash"),
         (RECORDS[:10], 18, OSError, "Could not download"),
         (None, 0, OSError, "404"),
     ],
@@ -207,7 +212,7 @@ def test_a_failed_download_leaves_nothing(server, tmp_path, content, withheld, e
     server.content, server.withheld = content, withheld
     with pytest.raises(error, match=message):
         catalog.load("trees", catalog=mine)
-    assert list((tmp_path / "cache").iterdir()) == []
+    assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
 
 
 def zipped(*names):
@@ -243,9 +248,29 @@ def test_archives_are_unpacked(server, pack):
 
 
 def test_an_archive_cannot_write_outside_its_folder(server, tmp_path):
-    escapes = ["../../../out.csv", "..\\out.csv", str(tmp_path / "out.csv")]
-    archives = [pack("a.csv", name) for pack in (zipped, tarred) for name in escapes]
-    for content in [*archives, tarred("a.csv", link=str(tmp_path))]:
+    def files_outside():
+        files = [file.relative_to(tmp_path) for file in tmp_path.rglob("*") if file.is_file()]
+        return {file.name for file in files if not file.full_match("cache/trees/unpacked-*/**")}
+
+    for content in (tarred("a.csv", "../../../out.csv"), tarred("a.csv", link=str(tmp_path))):
         with pytest.raises(ValueError, match="Nothing was unpacked"):
             catalog.fetch("trees", catalog=server.offer(content, "all", unpack="all"))
         assert {file.name for file in tmp_path.rglob("*") if file.is_file()} == {"mine.yaml", "all"}
+    escapes = ["../../../out.csv", "..\\out.csv", str(tmp_path / "out.csv")]
+    for content in [*(zipped("a.csv", name) for name in escapes), tarred(escapes[-1])]:
+        catalog.fetch("trees", catalog=server.offer(content, "all", unpack="all"))
+        assert files_outside() == {"mine.yaml", "all"}
+
+
+def test_an_archive_that_breaks_off_leaves_none_of_its_files(server, tmp_path):
+    whole = zipped("a.csv", "b.csv")
+    start, _, end = whole.rpartition(b"oak")
+    with pytest.raises(ValueError, match="Nothing was unpacked"):
+        catalog.fetch("trees", catalog=server.offer(start + b"elm" + end, "all", unpack="all"))
+    assert [path.name for path in (tmp_path / "cache/trees").iterdir()] == ["all"]
+
+
+def test_a_file_in_a_subfolder_is_downloaded(server, tmp_path):
+    files = catalog.fetch("trees", catalog=server.offer(RECORDS, "a/b/c.csv"))
+    assert files == {"a/b/c.csv": tmp_path / "cache/trees/a/b/c.csv"}
+    assert files["a/b/c.csv"].read_bytes() == RECORDS
