@@ -1,7 +1,6 @@
 """Seeded virtual landscapes and species, for which the truth is known."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from sdmkit.core.lift import map_covariates
-from sdmkit.core.types import Layout
+from sdmkit.core.types import Covariates, Layout, Memory, Predictions, Seed
 from sdmkit.data.examples.virtual_landscape import CRS, Landscape
 from sdmkit.data.examples.virtual_species import Niches
 
@@ -50,7 +49,7 @@ class Simulation:
     abundance: pd.Series
     _truth: Niches
 
-    def probability(self, data: Any = None, *, memory: int | str | None = None) -> Any:
+    def probability(self, data: Covariates | None = None, *, memory: Memory = None) -> Predictions:
         """The true probability of presence, for ``data`` or else for ``cube``.
 
         Like a model's ``predict_proba``, it takes a data frame, an array or a Dataset.
@@ -85,7 +84,7 @@ def simulate(
     bias: float = 1.0,
     sea: float = 0.2,
     warming: float = 3.0,
-    random_state: int | np.random.Generator | None = 0,
+    random_state: Seed = 0,
 ) -> Simulation:
     """Make a virtual landscape with species, biased records and unbiased surveys.
 

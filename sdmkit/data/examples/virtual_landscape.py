@@ -1,5 +1,6 @@
 """A virtual landscape: smooth random fields that can be read at any cell, in any order."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -105,7 +106,7 @@ class Landscape:
         total = self.shape[0] * self.shape[1]
         cells = np.arange(total) if total <= most else np.unique(rng.integers(total, size=most))
         parts = []
-        for part in np.array_split(cells, -(-len(cells) // 4096)):
+        for part in np.array_split(cells, math.ceil(len(cells) / 4096)):
             fields = self._at(part)
             land = fields[:, _HEIGHT] >= self.sea_level
             table = {
@@ -141,11 +142,11 @@ class Landscape:
         )
 
     def _at(self, cells: np.ndarray) -> np.ndarray:
-        (rows, row), (columns, column) = (
-            np.unique(index, return_inverse=True) for index in np.divmod(cells, self.shape[1])
-        )
+        cell_rows, cell_columns = np.divmod(cells, self.shape[1])
+        rows, row_of_cell = np.unique(cell_rows, return_inverse=True)
+        columns, column_of_cell = np.unique(cell_columns, return_inverse=True)
         down, across = self._factors(rows, columns)
-        return (down[row] * across[column]) @ np.tile(self.weights, 2).T
+        return (down[row_of_cell] * across[column_of_cell]) @ np.tile(self.weights, 2).T
 
 
 def _block(landscape: Landscape, name: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

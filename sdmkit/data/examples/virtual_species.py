@@ -1,5 +1,6 @@
 """Virtual species: Gaussian niches, and the records and surveys that they give rise to."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -95,7 +96,7 @@ class Niches:
         counts = 1 + rng.multinomial(n_records - len(seen), seen / seen.sum())
         species = np.repeat(np.arange(len(seen)), counts)
         table = self._table(_columns(land))
-        batches = np.array_split(species, -(-n_records // _BATCH))
+        batches = np.array_split(species, math.ceil(n_records / _BATCH))
         rows = [self._place(batch, table, visits, effort, rng) for batch in batches]
         return species, np.concatenate(rows)
 

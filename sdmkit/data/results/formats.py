@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyproj
 import rasterio
+import rioxarray  # noqa: F401  (gives xarray its .rio)
 import xarray as xr
 from rasterio.errors import NotGeoreferencedWarning
 
@@ -92,8 +93,8 @@ def as_table(dataset: xr.Dataset, readers: Readers) -> pd.DataFrame:
 def to_csv(table: pd.DataFrame, path: Path) -> None:
     index = table.index
     numbered = index.names == [None] and index.equals(pd.RangeIndex(len(index)))
-    safe = pd.DataFrame(table) if numbered else table.reset_index(allow_duplicates=True)
-    safe = pd.DataFrame(safe).rename(columns=_as_text)
+    with_index = table if numbered else table.reset_index(allow_duplicates=True)
+    safe = pd.DataFrame(with_index).rename(columns=_as_text)
     for i, dtype in enumerate(safe.dtypes):
         if dtype.kind in "OU":
             safe.isetitem(i, safe.iloc[:, i].astype(object).map(_as_text))

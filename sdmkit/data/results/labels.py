@@ -5,7 +5,6 @@ import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -79,11 +78,13 @@ def north_up(dataset: xr.Dataset) -> xr.Dataset:
         if grid.wkt is None and renamed["x"].attrs.get("units") == "degrees_east":
             grid = replace(grid, wkt=as_wkt("EPSG:4326"))
         fresh = grid.coords()
-        for dim, sign in (("y", -1), ("x", 1)):
+        for dim, should_ascend in (("y", False), ("x", True)):
             centres = renamed[dim].to_numpy()
-            step = sign if centres[-1] > centres[0] else -sign
-            renamed = renamed.isel({dim: slice(None, None, step)})
-            fresh[dim] = (dim, renamed[dim].to_numpy().astype(np.float64), fresh[dim][2])
+            ascending = centres[-1] > centres[0]
+            if ascending != should_ascend:
+                renamed = renamed.isel({dim: slice(None, None, -1)})
+            *_, attrs = fresh[dim]
+            fresh[dim] = (dim, renamed[dim].to_numpy().astype(np.float64), attrs)
         return renamed.assign_coords(fresh)
     return dataset
 
@@ -110,15 +111,16 @@ def _plain_coord(coord: xr.Variable) -> xr.Variable:
     if values.dtype.kind in "OT" and any(isinstance(value, str) for value in values.flat):
         values = values.astype(object).astype(str)  # GDAL reads text of a fixed width alone
     attrs = _plain_attrs(coord.attrs)
-    if isinstance(units := attrs.get("units"), str):
+    units = attrs.get("units")
+    if isinstance(units, str):
         # xarray refuses to open a file with "years since", and UDUNITS reads this the same way.
         attrs["units"] = re.sub(r"^(years?|months?) since\b", r"\1 after", units)
     return xr.Variable(coord.dims, values, attrs)
 
 
-def _plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+def _plain_attrs(attrs: Mapping[Hashable, object]) -> dict[str, object]:
     """Text and numbers, which every format holds. Anything else becomes JSON text."""
-    plain = {}
+    plain: dict[str, object] = {}
     for key, value in attrs.items():
         if key in STORAGE_ATTRS or key in FORMAT_ATTRS or value is None:
             continue
@@ -126,7 +128,7 @@ def _plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
             value = value.tolist()
         if isinstance(value, bool):
             value = int(value)
-        numbers = isinstance(value, list) and {type(item) for item in value} in ({int}, {float})
-        keep = numbers or isinstance(value, str | int | float)
+        item_types = {type(item) for item in value} if isinstance(value, list) else None
+        keep = item_types in ({int}, {float}) or isinstance(value, str | int | float)
         plain[str(key)] = value if keep else json.dumps(value, default=str, ensure_ascii=False)
     return plain

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import rasterio
 import rioxarray
 import xarray as xr
 
+from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.results.geotiff import bands_checksum
@@ -21,7 +21,7 @@ from sdmkit.data.results.workspace import INDEX, PARTIAL, partial_path, read_ind
 from sdmkit.data.snapshots import Snapshot, open_chunked
 
 
-def open_result(path: str | os.PathLike) -> Any:
+def open_result(path: FilePath) -> Raster | pd.DataFrame:
     """Open a stored result lazily, with its species, scale and CRS, and NaN for nodata.
 
     Parameters
@@ -54,9 +54,11 @@ def open_result(path: str | os.PathLike) -> Any:
     if "sdmkit_split" in dataset.attrs:
         dataset = join_species(dataset)
     was_array = dataset.attrs.get("sdmkit_type", "DataArray") == "DataArray" and len(dataset) == 1
-    provenance = {k: v for k, v in dataset.attrs.items() if k == "sdmkit_version" and was_array}
+    provenance = {}
+    if was_array and "sdmkit_version" in dataset.attrs:
+        provenance["sdmkit_version"] = dataset.attrs["sdmkit_version"]
+    hidden = (*STORAGE_ATTRS, *FORMAT_ATTRS, "Conventions")
     for item in (dataset, *dataset.values()):
-        hidden = (*STORAGE_ATTRS, *FORMAT_ATTRS, "Conventions")
         item.attrs = provenance | {k: v for k, v in item.attrs.items() if k not in hidden}
     # The encoding would make xarray store whatever is derived from a binary map as bytes.
     dataset = dataset.drop_encoding()
@@ -64,7 +66,8 @@ def open_result(path: str | os.PathLike) -> Any:
 
 
 def _check_version(attrs: Mapping[Any, Any], path: Path) -> None:
-    if (version := int(attrs.get("sdmkit_format", FORMAT_VERSION))) > FORMAT_VERSION:
+    version = int(attrs.get("sdmkit_format", FORMAT_VERSION))
+    if version > FORMAT_VERSION:
         raise ValueError(
             f"Expected format {FORMAT_VERSION} or older in {path}, found {version}. Upgrade sdmkit."
         )

@@ -28,14 +28,14 @@ def write(
 ) -> Path | list[Path]:
     """Compute a result chunk by chunk and store it, on dask's threads or on the active cluster.
 
-    The output appears only when it is whole. Until then the work lies in ``PATH.partial``, from
-    which the same call resumes a run that was killed.
+    The output appears only when it is whole. Until then the work stays in ``PATH.partial``. If a
+    run is killed, the same call resumes it from there.
 
     Parameters
     ----------
     result
-        A DataArray, a Dataset such as a cube of covariates, or a DataFrame. A list of these is
-        computed in one pass, sharing whatever they have in common.
+        A DataArray, a Dataset such as a cube of covariates, or a DataFrame. The results in a list
+        are computed in one pass, so steps that they have in common run once.
     path
         Its ending gives the format: ``.zarr``, ``.tif`` (cloud-optimised GeoTIFF), ``.nc``, or for
         tables ``.csv`` and ``.parquet``. A list of results takes a list of paths.
@@ -43,7 +43,7 @@ def write(
         Replace an existing output, and discard the unfinished run of another job.
     per_species
         A path with none of those endings becomes a folder with a GeoTIFF for each species. Zarr
-        and NetCDF get a variable for each, by which terra names its layers.
+        and NetCDF get a variable for each species, which gives terra the names of its layers.
     compression
         For GeoTIFFs: ``"deflate"``, which all software reads, ``"zstd"``, which is quicker but
         missing from some builds of GDAL, or ``"none"``.

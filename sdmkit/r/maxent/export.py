@@ -3,27 +3,32 @@
 from collections.abc import Hashable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from sdmkit.core.files import PathKind, atomic_write
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import FilePath
-from sdmkit.data.rasters.covariates import open_covariates
+from sdmkit.data.rasters.covariates import RasterSource, open_covariates
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.results.names import safe_names
 from sdmkit.data.results.write import write
 from sdmkit.data.sites.sites import Sites
 from sdmkit.r.transfer.tables import covariate_table
 
+#: A row of ``names.csv``: the kind of name, the name, and what the files call it.
+type Renaming = tuple[str, Hashable, Hashable]
+
 NODATA = -9999
 SLAB_VALUES = 1 << 24
 _EMPTY_FOLDER = PathKind("an empty folder", lambda path: not any(path.iterdir()), is_folder=True)
 
 
-def write_maxent(folder: FilePath, sites: Sites | None = None, cube: Any = None) -> list[str]:
+def write_maxent(
+    folder: FilePath, sites: Sites | None = None, cube: RasterSource | None = None
+) -> list[str]:
     """Write the files that maxent.jar reads. It needs no R.
 
     Parameters
@@ -44,10 +49,10 @@ def write_maxent(folder: FilePath, sites: Sites | None = None, cube: Any = None)
     folder = Path(folder).expanduser().absolute()
     if sites is None and cube is None:
         raise ValueError("Expected sites, a cube or both to write, found neither.")
-    cube = None if cube is None else open_covariates(cube)
+    layers = xr.Dataset() if cube is None else open_covariates(cube)
     table = None if sites is None else covariate_table(sites.covariates)
-    covariates = _safe_names(cube if table is None else table)
-    names = [("covariate", name, safe) for name, safe in covariates.items()]
+    covariates = _safe_names(layers if table is None else table)
+    names: list[Renaming] = [("covariate", name, safe) for name, safe in covariates.items()]
     arguments = []
     with atomic_write(folder, _EMPTY_FOLDER, overwrite=False) as draft:
         draft.mkdir()
@@ -57,10 +62,10 @@ def write_maxent(folder: FilePath, sites: Sites | None = None, cube: Any = None)
             arguments += [f"environmentallayers={folder / 'background.csv'}"]
             categorical = list(table.select_dtypes("category"))
         if cube is not None:
-            require_names(covariates, cube.data_vars, "covariates")
-            _write_grids(cube[list(covariates)], covariates, draft / "layers")
+            require_names(covariates, layers.data_vars, "covariates")
+            _write_grids(layers[list(covariates)], covariates, draft / "layers")
             if sites is None:
-                categorical = [name for name in cube if cube[name].attrs.get("categorical")]
+                categorical = [name for name in layers if layers[name].attrs.get("categorical")]
             role = "environmentallayers" if sites is None else "projectionlayers"
             arguments.append(f"{role}={folder / 'layers'}")
         write(pd.DataFrame(names, columns=["kind", "name", "written"]), draft / "names.csv")
@@ -78,16 +83,18 @@ def _toggles(categorical: list[str], names: Iterable[str]) -> list[str]:
     """Maxent flips every layer whose name starts with a toggle, so longer names may need one."""
     toggles: list[str] = []
     for name in sorted(names):
-        if sum(map(name.startswith, toggles)) % 2 != (name in categorical):
+        flips = sum(name.startswith(toggle) for toggle in toggles)
+        is_categorical_so_far = flips % 2 == 1
+        if is_categorical_so_far != (name in categorical):
             toggles.append(name)
     return [f"togglelayertype={name}" for name in toggles]
 
 
 def _write_samples(
     sites: Sites, table: pd.DataFrame, covariates: dict[Hashable, str], folder: Path
-) -> list[tuple[str, Any, Any]]:
+) -> list[Renaming]:
     species = _safe_names(sites.species)
-    names: list[tuple[str, Any, Any]] = [("species", *pair) for pair in species.items()]
+    names: list[Renaming] = [("species", *pair) for pair in species.items()]
     columns = {}
     for name, column in table.items():
         if column.dtype == "category":
@@ -95,15 +102,16 @@ def _write_samples(
             codes = pd.to_numeric(categories.astype(object), errors="coerce")
             if codes.hasnans:
                 codes = pd.RangeIndex(1, len(categories) + 1)
-                names += [(f"category of {name}", *p) for p in zip(categories, codes, strict=True)]
+                pairs = zip(categories, codes, strict=True)
+                names += [(f"category of {name}", label, code) for label, code in pairs]
             column = codes[column.cat.codes]
         columns[covariates[name]] = np.asarray(column, np.float64)
     numbers = np.arange(len(sites))
     coords = pd.DataFrame({"x": numbers, "y": numbers}) if sites.coords is None else sites.coords
     rows = pd.concat([coords[["x", "y"]].reset_index(drop=True), pd.DataFrame(columns)], axis=1)
-    which, where = sites.counts.T.tocsr().nonzero()
+    species_rows, site_rows = sites.counts.T.tocsr().nonzero()
     for file, labels, chosen in (
-        ("samples.csv", np.array(list(species.values()))[which], where),
+        ("samples.csv", np.array(list(species.values()))[species_rows], site_rows),
         ("background.csv", ["background"] * len(sites), numbers),
     ):
         part = rows.iloc[chosen].set_axis(pd.Index(labels, name="species"))
@@ -111,7 +119,7 @@ def _write_samples(
     return names
 
 
-def _write_grids(cube: Any, covariates: dict[Hashable, str], folder: Path) -> None:
+def _write_grids(cube: xr.Dataset, covariates: dict[Hashable, str], folder: Path) -> None:
     grid = grid_of(cube)
     if deep := [name for name in cube if cube[name].ndim > 2]:
         raise ValueError(f"Expected plain layers, found further dimensions in {list_names(deep)}.")
