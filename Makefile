@@ -9,8 +9,9 @@ ADDITIONS := $(if $(CONDA),with-r,without-r)
 NEEDED := $(shell cat .python-version)
 
 # $(call require_python,PYTHON,REMEDY). Any old Python must be able to run the comparison.
-require_python = $(1) -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(NEEDED)".split("."))))' \
-	|| { echo "sdmkit needs Python $(NEEDED) or newer, but $(1) is $$($(1) -V 2>&1 | head -n 1). $(2)" >&2; exit 1; }
+require_python = $(1) -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(NEEDED)".split("."))))' 2>/dev/null \
+	|| { found=$$($(1) -V 2>&1) || found="missing or can't be run"; \
+	echo "sdmkit needs Python $(NEEDED) or newer, but $(1) is $$found. $(2)" >&2; exit 1; }
 
 .PHONY: demo test test-with-r test-without-r test-python lint lab lab-with-r lab-without-r
 

@@ -10,6 +10,7 @@ from importlib.metadata import packages_distributions
 from itertools import chain
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -74,14 +75,17 @@ def test_every_library_that_we_import_is_declared():
     assert undeclared == []
 
 
-def test_make_refuses_an_older_python_before_it_installs(tmp_path, missing):
+@pytest.mark.parametrize(
+    ("python", "found"), [(sys.executable, "is Python 3."), ("no-such-python", "is missing")]
+)
+def test_make_refuses_an_older_python_before_it_installs(tmp_path, missing, python, found):
     if not shutil.which("make"):
         missing("needs make")
     for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, tmp_path)
     (tmp_path / ".python-version").write_text("3.99\n")  # so that this Python is the older one
-    command = ["make", "demo", f"PYTHON={sys.executable}"]
+    command = ["make", "demo", f"PYTHON={python}"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode != 0
-    assert "needs Python 3.99 or newer" in result.stderr
+    assert f"needs Python 3.99 or newer, but {python} {found}" in result.stderr
     assert not (tmp_path / ".venv").exists()
