@@ -22,7 +22,7 @@ sdmkit_check <- function(quiet = FALSE) {
   if (checks[[1]]$ok) {
     checks[[2]] <- check("sdmkit for Python", started_version(python), install_remedy(python))
   }
-  checks <- c(checks, list(check("terra", working_terra(), terra_remedy)))
+  checks <- c(checks, list(check("terra", working_terra(), terra_remedy())))
   if (all(vapply(checks, `[[`, TRUE, "ok"))) {
     checks <- c(checks, list(check("a fit and a map", trial_run(), trial_remedy(python))))
   }
@@ -65,7 +65,12 @@ started_version <- function(python) {
   as.character(utils::packageVersion("sdmkit"))
 }
 
-terra_remedy <- "If R is in a conda environment, activate that first. Otherwise reinstall terra."
+terra_remedy <- function() {
+  if (is.na(iconv(tempdir(), "", "UTF-8"))) {
+    return("Start R in a UTF-8 locale, or set TMPDIR to a folder whose path is plain ASCII.")
+  }
+  "If R is in a conda environment, activate that first. Otherwise reinstall terra."
+}
 
 working_terra <- function() {
   version <- package_found("terra")

@@ -7,7 +7,7 @@ installed_from <- if (file.exists("../sdmkit/r/bridge.py")) normalizePath("..", 
 needed_python <- "3.15"
 
 .onLoad <- function(libname, pkgname) {
-  reg.finalizer(session, function(session) stop_worker(), onexit = TRUE)
+  load_processx()
   if (!is.null(python <- python_beside_r())) {
     reticulate::use_python(python, required = FALSE)
   } else if (!is.null(source <- python_source())) {
@@ -17,6 +17,16 @@ needed_python <- "3.15"
 
 .onUnload <- function(libpath) {
   stop_worker()
+}
+
+# Without this variable, which processx reads as it loads, the parallel package never learns that
+# its forks have ended. They stay as zombies, and R ends late and with an error message.
+load_processx <- function() {
+  if (!nzchar(Sys.getenv("PROCESSX_NOTIFY_OLD_SIGCHLD"))) {
+    Sys.setenv(PROCESSX_NOTIFY_OLD_SIGCHLD = "true")
+    on.exit(Sys.unsetenv("PROCESSX_NOTIFY_OLD_SIGCHLD"))
+  }
+  loadNamespace("processx")
 }
 
 # In a conda environment such as that of environment.yml, R lies in PREFIX/lib/R.
@@ -75,7 +85,9 @@ named_python <- function() {
     provide_python()
   } else if (nzchar(named)) {
     path <- python_at(named)
-    if (is.null(path)) fail("The Python in RETICULATE_PYTHON, ", named, ", does not exist.")
+    if (is.null(path) || !utils::file_test("-x", path)) {
+      fail("The Python in RETICULATE_PYTHON, ", named, ", does not exist or is not a program.")
+    }
     path
   }
 }

@@ -51,6 +51,8 @@ start_worker <- function(python) {
     cleanup = FALSE, windows_detached_process = FALSE, windows_hide_window = TRUE
   )
   session$worker <- list(process = process, mailbox = mailbox, owner = Sys.getpid())
+  # The newest finalizer runs first. After that of processx, R could no longer wait for the worker.
+  reg.finalizer(session, function(session) stop_worker(), onexit = TRUE)
   on.exit(kill_worker())
   found <- receive(session$worker, show = FALSE)$version
   expected <- as.character(utils::packageVersion("sdmkit"))

@@ -18,6 +18,7 @@ READY = b"sdmkit: message ready\n"
 class Channel:
     def __init__(self, mailbox: Path) -> None:
         self._mailbox = mailbox
+        self.received_bytes = 0  # of the latest message
         # Whatever a library prints goes to the error stream, which R shows.
         self._signals = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -33,6 +34,7 @@ class Channel:
             return None
         with self._mailbox.open("rb") as file:
             message = cbor2.load(file, object_hook=_decode_array)
+            self.received_bytes = file.tell()
         self._mailbox.unlink()  # It holds the user's data and variables, and R may be killed.
         return message
 

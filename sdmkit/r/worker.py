@@ -1,5 +1,6 @@
 """The Python process of the R package: ``python -m sdmkit.r.worker MAILBOX R_PROCESS_ID``."""
 
+import gc
 import os
 import sys
 import threading
@@ -15,6 +16,8 @@ from sdmkit.r.channel import Channel
 lazy from sdmkit.r import bridge
 
 WATCH_SECONDS = 0.2
+#: Collecting garbage takes a tenth of a second, which is too long to follow every small call.
+LARGE_REQUEST_BYTES = 2**25
 
 
 def serve(channel: Channel) -> None:
@@ -23,6 +26,7 @@ def serve(channel: Channel) -> None:
     channel.send({"version": sdmkit.__version__})
     variables: dict[str, str] = {}
     while request := channel.receive():
+        is_large = channel.received_bytes > LARGE_REQUEST_BYTES
         # R's folder and variables, such as a bucket's keys, may have changed since the last call.
         for name in variables.keys() - request["variables"].keys():
             os.environ.pop(name, None)
@@ -31,7 +35,10 @@ def serve(channel: Channel) -> None:
         with chdir(request["folder"]):
             outcome = call(request["name"], request["arguments"], request["output"], channel.call_r)
         channel.send(outcome)
-        del request, outcome  # An idle worker should hold no raster.
+        # An idle worker should hold no raster, not even through objects that refer to each other.
+        del request, outcome
+        if is_large:
+            gc.collect()
 
 
 def end_with(r_process: psutil.Process) -> NoReturn:

@@ -25,6 +25,17 @@ test_that("the check names a Python that is missing, and a Python side of anothe
   expect_match(printed, "FAIL sdmkit for Python.*found 9.9.*pip install", all = FALSE)
 })
 
+test_that("the check names a file that is no program, and a folder that the locale can't spell", {
+  needs("terra")
+  skip_on_os(c("windows", "mac"))
+  file.create(text_file <- tempfile())
+  dir.create(folder <- tempfile(rawToChar(charToRaw("donn\u00e9es"))))
+  variables <- c(RETICULATE_PYTHON = text_file, LC_ALL = "C", TMPDIR = folder)
+  printed <- printed_by(start_r(quote(sdmkit_check()), variables = variables))
+  expect_match(printed, "FAIL Python.*is not a program. Set RETICULATE_PYTHON", all = FALSE)
+  expect_match(printed, "FAIL terra.*UTF-8 locale.*TMPDIR", all = FALSE)
+})
+
 test_that("a package that is there but fails to load is not called missing", {
   expect_error(require_package("nosuchpackage"), "install.packages..nosuchpackage")
   dir.create(file.path(source <- tempfile(), "R"), recursive = TRUE)

@@ -97,6 +97,32 @@ test_that("each fork has its own worker, and leaves its parent's alone", {
   for (id in found$forked[2, ]) expect_true(is_gone(as.integer(id)))
 })
 
+test_that("forks end cleanly when a worker starts between two calls of mclapply", {
+  needs()
+  skip_on_os("windows")
+  code <- quote({
+    invisible(parallel::mclapply(1:2, sqrt, mc.cores = 2))
+    invisible(binarize(0.5, "fixed"))
+    invisible(parallel::mclapply(1:2, sqrt, mc.cores = 2))
+  })
+  expect_identical(printed_by(start_r(code)), character())
+})
+
+test_that("a worker has time to remove its semaphores when R ends", {
+  needs()
+  skip_if_not(dir.exists("/dev/shm"))
+  ended <- start_r(quote({
+    invisible(deepmaxent(1:50 > 30, data.frame(a = 1:50), steps = 5))
+    pattern <- sprintf("/dev/shm/sem.loky-%d-*", sdmkit:::own_worker()$process$get_pid())
+    writeLines(Sys.glob(pattern))
+  }))
+  semaphores <- printed_by(ended)
+  expect_match(semaphores, "^/dev/shm/")
+  deadline <- Sys.time() + 20
+  while (any(file.exists(semaphores)) && Sys.time() < deadline) Sys.sleep(0.05)
+  expect_false(any(file.exists(semaphores)))
+})
+
 test_that("the worker has none of R's paths, and keeps the user's", {
   needs()
   stop_worker()
@@ -128,6 +154,18 @@ test_that("the worker follows R's working directory and variables", {
   from_home <- function() delegate("load_model", path = "~/relative.sdm")
   expect_identical(withr::with_envvar(c(HOME = folder), from_home())$species, model$species)
   expect_error(withr::with_envvar(c(HOME = NA), from_home()), class = "sdmkit_error")
+})
+
+test_that("an idle worker does not pile up the rasters of past calls", {
+  needs()
+  warmth <- terra::rast(nrows = 4000, ncols = 4000, names = "warmth", vals = runif(16e6, 1, 50))
+  model <- quick(1:50 > 30, data.frame(warmth = 1:50), width = 4)
+  held <- replicate(4, {
+    predict(model, warmth)
+    binarize(0.5, "fixed") # Its answer comes once the worker has tidied up.
+    own_worker()$process$get_memory_info()[["rss"]]
+  })
+  expect_lt(held[4] - held[1], 8 * terra::ncell(warmth))
 })
 
 test_that("arrays cross whole, and what can't cross is a plain error", {
