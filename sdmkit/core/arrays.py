@@ -2,17 +2,17 @@
 
 import sys
 import warnings
-from typing import Any, TypeIs
+from typing import TypeIs
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.core.callers import OWN_FILES
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Columns, Layout, Raster
+from sdmkit.core.types import Columns, Layout, Predictions, Raster, Table
 
 
-def select_columns(data: Any, layout: Layout) -> Columns:
+def select_columns(data: Table, layout: Layout) -> Columns:
     """The covariates of ``layout`` from a data frame, by name, or from a bare array, in order."""
     if isinstance(data, pd.DataFrame):
         require_names(layout, data.columns, "covariates")
@@ -38,7 +38,7 @@ def count_rows(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 
 
-def as_matrix(predicted: Any) -> np.ndarray:
+def as_matrix(predicted: Table) -> np.ndarray:
     """Floating-point (sites, species) values of a table or array, without a needless copy."""
     if isinstance(predicted, pd.DataFrame):
         single = (predicted.dtypes == np.float32).all()
@@ -52,7 +52,7 @@ def as_matrix(predicted: Any) -> np.ndarray:
     return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
 
 
-def species_of(predicted: Any) -> pd.Index | None:
+def species_of(predicted: Predictions) -> pd.Index | None:
     """The species that label a result, or None for a bare array."""
     if isinstance(predicted, pd.DataFrame):
         return predicted.columns
@@ -67,7 +67,7 @@ def is_xarray(data: object) -> TypeIs[Raster]:
     return xarray is not None and isinstance(data, xarray.Dataset | xarray.DataArray)
 
 
-def _unmasked(data: Any) -> np.ndarray:
+def _unmasked(data: Table) -> np.ndarray:
     """An array with NaN where ``data`` is masked, as rasterio's nodata is."""
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(np.result_type(data, np.float32)), np.nan)

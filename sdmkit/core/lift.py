@@ -4,27 +4,26 @@ Models and binarizers are written once, for a block of sites. What comes out of 
 what went in, and labelled results carry ``attrs["scale"]``.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.core.arrays import as_matrix, is_xarray, select_columns, species_of
-from sdmkit.core.types import Columns, Layout
+from sdmkit.core.types import Attrs, Columns, Covariates, Layout, Memory, Predictions, Table
 lazy from sdmkit.core import lift_raster
 
 
 def map_covariates(
     function: Callable[[Columns], np.ndarray],
-    data: Any,
+    data: Covariates,
     *,
     layout: Layout,
     species: Sequence[Hashable],
-    attrs: Mapping[str, Any],
+    attrs: Attrs,
     check: Callable[[Columns], None] | None = None,
-    memory: int | str | None = None,
-) -> Any:
+    memory: Memory = None,
+) -> Predictions:
     """Apply ``function``, from covariate columns to float32 (sites, species).
 
     ``function`` gives NaN where a covariate is missing. ``check`` sees one sample spread over
@@ -44,11 +43,11 @@ def map_covariates(
 
 def map_species(
     function: Callable[[np.ndarray], np.ndarray],
-    predicted: Any,
+    predicted: Predictions,
     *,
-    attrs: Mapping[str, Any],
+    attrs: Attrs,
     outputs: Sequence[str] | None = None,
-) -> Any:
+) -> Predictions:
     """Apply ``function`` to blocks of (sites, all species), which may have any strides.
 
     It returns float32 of the same shape, or one column for each name in ``outputs``. A raster
@@ -60,7 +59,9 @@ def map_species(
     return _label(function(as_matrix(predicted)), predicted, names, attrs)
 
 
-def _label(values: np.ndarray, source: Any, names: Any, attrs: Mapping[str, Any]) -> Any:
+def _label(
+    values: np.ndarray, source: Table, names: Sequence[Hashable] | None, attrs: Attrs
+) -> Table:
     if not isinstance(source, pd.DataFrame):
         return values
     frame = pd.DataFrame(values, index=source.index, columns=names, copy=False)

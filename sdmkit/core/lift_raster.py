@@ -1,10 +1,9 @@
-"""The xarray side of the lift: dimensions, coordinates and labels around one task a block."""
+"""The xarray side of the lift: one task for each block of cells, with coordinates and labels."""
 
 import operator
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import dask
 import dask.array as da
@@ -18,7 +17,7 @@ from sdmkit.core.axes import grid_dims
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.sample_check import Check, after_check
 from sdmkit.core.stacks import Layers, SiteSizes, StackContents, stack_layers, usual_chunk
-from sdmkit.core.types import Columns, Layout, Memory, Raster
+from sdmkit.core.types import Attrs, Columns, Layout, Memory, Raster
 
 
 def map_covariates(
@@ -26,7 +25,7 @@ def map_covariates(
     cube: Raster,
     layout: Layout,
     species: Sequence[Hashable],
-    attrs: Mapping[str, Any],
+    attrs: Attrs,
     check: Check | None,
     memory: Memory,
 ) -> xr.DataArray:
@@ -140,7 +139,7 @@ def _site_coords(cube: xr.Dataset, layer: Hashable, sizes: Mapping[Hashable, int
 def map_species(
     function: Callable[[np.ndarray], np.ndarray],
     predicted: Raster,
-    attrs: Mapping[str, Any],
+    attrs: Attrs,
     outputs: Sequence[str] | None,
 ) -> xr.DataArray | xr.Dataset:
     predicted = as_species_array(predicted)
@@ -237,5 +236,5 @@ def _all_missing(values: np.ndarray) -> bool:
     return bool(pd.isna(values.flat[:1]).all() and pd.isna(values).all())
 
 
-def _name(attrs: Mapping[str, Any]) -> str:
+def _name(attrs: Attrs) -> str:
     return attrs.get("scale") or "result"

@@ -29,8 +29,11 @@ def free_memory() -> int:
     process = psutil.Process()
     used = process.memory_info()
     free = [psutil.virtual_memory().available]
-    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
-        free.append(limit - used.vms)
-    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free.append(int(text) - used.rss)
+    if hasattr(psutil, "RLIMIT_AS"):  # Linux and FreeBSD
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if limit >= 0:
+            free.append(limit - used.vms)
+    container_limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    if container_limit.isdigit():
+        free.append(int(container_limit) - used.rss)
     return max(min(free), 0)

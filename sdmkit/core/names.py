@@ -13,12 +13,14 @@ def require_names(wanted: Iterable[Hashable], found: Iterable[Hashable], kind: s
     """Raise unless each wanted name is found exactly once."""
     times = pd.Series(list(found), dtype=object).value_counts().to_dict()
     wanted = list(wanted)
-    if missing := [name for name in wanted if name not in times]:
+    missing = [name for name in wanted if name not in times]
+    if missing:
         raise ValueError(
             f"Missing {kind}: {list_names(missing)}. Found: {list_names(times)}. "
             "They are matched by name, so rename any that are called something else."
         )
-    if repeated := [name for name in wanted if times[name] > 1]:
+    repeated = [name for name in wanted if times[name] > 1]
+    if repeated:
         raise ValueError(f"Repeated {kind}: {list_names(repeated)}. Keep one of each.")
 
 

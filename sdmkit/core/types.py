@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 lazy import numpy as np
 lazy import pandas as pd
@@ -20,6 +21,10 @@ type Predictions = Table | Raster
 type Crs = pyproj.CRS | str | int
 #: One name, several names, or None for all.
 type Names = Hashable | Iterable[Hashable] | None
+#: The labels of a result, such as its scale.
+type Attrs = Mapping[str, Any]
+#: Arguments of an estimator, by name.
+type Settings = Mapping[str, Any]
 type Seed = int | np.random.Generator | None
 #: A number of bytes, a text such as ``"2GB"``, or None for the default.
 type Memory = int | str | None

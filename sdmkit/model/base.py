@@ -16,7 +16,7 @@ from sdmkit.core.checks import require_option
 from sdmkit.core.lift import map_covariates
 from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.core.summary import Summary
-from sdmkit.core.types import Covariates, Memory, Names, Predictions, Table
+from sdmkit.core.types import Attrs, Covariates, Memory, Names, Predictions, Table
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model import units
 from sdmkit.model.calibration import Calibration
@@ -253,7 +253,7 @@ class SpeciesModel(ModelContract):
         self,
         data: Covariates,
         predictor: Predictor,
-        attrs: Mapping[str, Any] = frozendict(),
+        attrs: Attrs = frozendict(),
         check_units: bool = True,
         memory: Memory = None,
     ) -> Predictions:

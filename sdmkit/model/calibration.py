@@ -1,7 +1,7 @@
 """Calibration of any model's output into probabilities of presence."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from sdmkit.core.lift import map_species
 from sdmkit.core.memory import BLOCK_VALUES
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import SUITABILITY_SCALES, scale_of
+from sdmkit.core.types import Predictions
 from sdmkit.data.pairing import pair_species
 from sdmkit.model.normalisers import Histogram
 from sdmkit.model.outputs import INVERSE_LINKS, apply_curve
@@ -59,7 +60,7 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.richness = richness
         self.scale = scale
 
-    def fit(self, predicted: Any, observed: Any = None) -> Self:
+    def fit(self, predicted: Predictions, observed: Predictions | None = None) -> Self:
         """Learn from the predictions at the surveys, or from a raster if they have a geometry."""
         if observed is None and self.richness is None:
             raise ValueError("Calibration needs surveys, as fit(predicted, observed), or richness.")
@@ -86,7 +87,7 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.curve_ = shift_to_richness(self.curve_, everywhere, self.richness)
         return self
 
-    def transform(self, predicted: Any) -> Any:
+    def transform(self, predicted: Predictions) -> Predictions:
         """Probabilities of presence, in the form of ``predicted``."""
         check_is_fitted(self)
         predicted = _as_array(predicted)
@@ -97,7 +98,7 @@ class Calibration(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             curve = curve.select(self.species_.get_indexer(species))
         return map_species(_Apply(curve, self.scale_), predicted, attrs={"scale": "probability"})
 
-    def _require_scale(self, predicted: Any) -> None:
+    def _require_scale(self, predicted: Predictions) -> None:
         if scale_of(predicted) not in (None, self.scale_):
             raise ValueError(
                 f"Expected values on the {self.scale_!r} scale, found {scale_of(predicted)!r}."
@@ -116,7 +117,7 @@ class _Apply:
         return INVERSE_LINKS["probability"](linear).float().numpy().T
 
 
-def _as_array(predicted: Any) -> Any:
+def _as_array(predicted: Predictions) -> Predictions:
     """A raster as one DataArray with NaN for nodata. A Dataset may keep the scale on either."""
     if not is_xarray(predicted):
         return predicted
@@ -165,7 +166,7 @@ def _histograms(values: np.ndarray, truth: np.ndarray | None, scale: str) -> lis
     return histograms
 
 
-def _sample(predicted: Any) -> np.ndarray:
+def _sample(predicted: Predictions) -> np.ndarray:
     """(sites, species) values: all of a table's, or those of a raster's every few cells."""
     if not is_xarray(predicted):
         return as_matrix(predicted)

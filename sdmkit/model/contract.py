@@ -19,12 +19,12 @@ from torch import Tensor
 from sdmkit.core.callers import OWN_FILES
 from sdmkit.core.memory import free_memory
 from sdmkit.core.names import list_names
-from sdmkit.core.types import Columns, Covariates
+from sdmkit.core.types import Columns, Covariates, Settings
 from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.inputs import Counts, as_sites, describe_training_sites, require_contrast
 from sdmkit.model.normalisers import Normalisers, Reference
-from sdmkit.model.outputs import checked_intensities
+from sdmkit.model.outputs import Inputs, checked_intensities
 from sdmkit.model.presence_curves import curve_from_records
 from sdmkit.model.schema import Schema, reading_bytes
 
@@ -47,7 +47,7 @@ class ModelContract(BaseEstimator, ABC):
     history_: pd.DataFrame | None = None
     interrupted_: bool = False
     n_members_: int = 1
-    settings_: Mapping[str, Any] = frozendict()
+    settings_: Settings = frozendict()
     tuning_: pd.DataFrame | None = None
 
     @abstractmethod
@@ -59,7 +59,7 @@ class ModelContract(BaseEstimator, ABC):
         """
 
     @abstractmethod
-    def log_intensity(self, inputs: Any, species: np.ndarray) -> np.ndarray:
+    def log_intensity(self, inputs: Inputs, species: np.ndarray) -> np.ndarray:
         """The log of the relative intensity, sites by species. A subclass provides this method.
 
         ``inputs`` comes from :meth:`encode`, and has no missing values. ``species`` holds positions
@@ -67,7 +67,7 @@ class ModelContract(BaseEstimator, ABC):
         must not depend on the other sites, and several threads may call this method at once.
         """
 
-    def encode(self, columns: Columns, clamp: bool = True) -> Any:
+    def encode(self, columns: Columns, clamp: bool = True) -> Inputs:
         """The inputs of :meth:`log_intensity`, from a dictionary with an array for each covariate.
 
         By default they are a float32 array with a row for each site. A continuous covariate is
@@ -76,7 +76,7 @@ class ModelContract(BaseEstimator, ABC):
         """
         return self.schema_.encode(columns, clamp)
 
-    def member_log_intensities(self, inputs: Any, species: np.ndarray) -> np.ndarray:
+    def member_log_intensities(self, inputs: Inputs, species: np.ndarray) -> np.ndarray:
         """For an ensemble: :meth:`log_intensity` of each member, as (members, sites, species)."""
         raise NotImplementedError(f"{type(self).__name__} lacks member_log_intensities.")
 
@@ -167,7 +167,7 @@ class ModelContract(BaseEstimator, ABC):
                     f"records alone, pass dataclasses.replace(sites, {field}=None)."
                 )
 
-    def _fit(self, sites: Sites, options: Mapping[str, Any]) -> None:
+    def _fit(self, sites: Sites, options: Settings) -> None:
         self.schema_ = Schema.measure(sites.covariates, reading_bytes(self.memory_budget()))
         unrecorded = [] if self.fits_unrecorded_species else sites.counts.sum(axis=0) == 0
         self.failed_ = dict.fromkeys(sites.species[unrecorded], "no record")

@@ -13,7 +13,7 @@ from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Covariates, Table
 from sdmkit.data.records.species import ONLY_SPECIES
-from sdmkit.data.sites.columns import count_sites
+from sdmkit.data.sites.columns import SiteCovariates, count_sites
 from sdmkit.data.sites.sites import Sites
 lazy from sdmkit.data.rasters.extraction import extract
 
@@ -25,7 +25,7 @@ type Surveys = tuple[Covariates | Sites, Table]
 MAX_SPECIES = 200_000
 
 
-def as_sites(X: Any, Y: Any) -> Sites:
+def as_sites(X: Sites | Covariates, Y: Counts | None) -> Sites:
     """``Sites`` as they are, or covariates ``X`` with counts ``Y``. The counts are a clean copy."""
     if isinstance(X, Sites):
         if Y is not None:
@@ -68,7 +68,7 @@ def describe_training_sites(sites: Sites) -> dict[str, str]:
     return {label: text for label, text in sites.summary().lines.items() if label in kept}
 
 
-def covariates_at(X: Any, observed: Any) -> Any:
+def covariates_at(X: Sites | Covariates, observed: Table | None) -> Covariates:
     """Covariates a row per survey, read from the cube if ``X`` is one."""
     if isinstance(X, Sites):
         return X.covariates
@@ -77,7 +77,7 @@ def covariates_at(X: Any, observed: Any) -> Any:
     return X
 
 
-def survey_table(observed: Any, species: pd.Index) -> Any:
+def survey_table(observed: Table | pd.Series | None, species: pd.Index) -> Table | None:
     """Surveys as sites by species, where one species' may come flat, or without its name."""
     if isinstance(observed, pd.DataFrame) and len(species) == 1 and species[0] not in observed:
         return observed.rename(columns={ONLY_SPECIES: species[0]})
@@ -88,7 +88,7 @@ def survey_table(observed: Any, species: pd.Index) -> Any:
     return observed
 
 
-def renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
+def renamed(data: Sites | Covariates, rename: Mapping[Hashable, Hashable] | None) -> Covariates:
     data = data.covariates if isinstance(data, Sites) else data
     if not rename:
         return data
@@ -102,7 +102,7 @@ def renamed(data: Any, rename: Mapping[Hashable, Hashable] | None) -> Any:
     return data.drop_vars(replaced).rename(rename)
 
 
-def _require_same_rows(X: Any, Y: Any) -> None:
+def _require_same_rows(X: Covariates, Y: Counts) -> None:
     """Rows go by position, as in scikit-learn, so labels must not say otherwise."""
     if not (isinstance(X, pd.DataFrame) and isinstance(Y, pd.DataFrame | pd.Series)):
         return
@@ -116,7 +116,7 @@ def _require_same_rows(X: Any, Y: Any) -> None:
         )
 
 
-def _as_covariates(X: Any) -> Any:
+def _as_covariates(X: Covariates) -> SiteCovariates:
     if isinstance(X, pd.DataFrame):
         require_names(X.columns, X.columns, "covariates")
         return X
@@ -126,10 +126,10 @@ def _as_covariates(X: Any) -> Any:
                 f"Expected covariates along a 'site' dimension, found {tuple(X.dims)}. "
                 "For a raster, use sample_sites(records, cube)."
             )
-        return X if hasattr(X, "data_vars") else X.to_dataset(name=X.name or 0)
+        return X if isinstance(X, xr.Dataset) else X.to_dataset(name=X.name or 0)
     if np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
-    values = X.toarray() if sparse.issparse(X) else np.asarray(X)
+        X = np.ma.filled(X.astype(float), np.nan)
+    values = sparse.csr_array(X).toarray() if sparse.issparse(X) else np.asarray(X)
     if values.ndim < 2:
         raise ValueError(f"Expected X as sites by covariates, found shape {values.shape}.")
     if values.ndim == 2:

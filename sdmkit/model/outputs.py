@@ -15,6 +15,9 @@ from sdmkit.model.presence_curves import Curve
 from sdmkit.model.schema import Schema
 from sdmkit.model.threads import sharing_cores
 
+#: What a model's ``encode`` gives to its ``log_intensity``: an array, unless it overrides that.
+type Inputs = Any
+
 #: A model is given at most this many sites at once.
 BLOCK_SITES = 1 << 16
 
@@ -43,8 +46,8 @@ class Predictor:
     """
 
     schema: Schema
-    encode: Callable[[Columns, bool], Any]
-    log_intensity: Callable[[Any, np.ndarray], np.ndarray]
+    encode: Callable[[Columns, bool], Inputs]
+    log_intensity: Callable[[Inputs, np.ndarray], np.ndarray]
     species: np.ndarray
     curve: Curve
     scale: str

@@ -29,6 +29,9 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 #: Quantiles and correlations come from about this many evenly spaced sites.
 SAMPLE_SITES = 20_000
 
+#: A category, or the name or number of a band.
+type Label = str | int | float
+
 
 @dataclass
 class Continuous:
@@ -41,7 +44,7 @@ class Continuous:
     high: np.ndarray
     quantiles: np.ndarray
     #: The names or numbers along each extra dimension that has them, such as bands.
-    labels: dict[str, list[Any]]
+    labels: dict[str, list[Label]]
 
     @property
     def width(self) -> int:
@@ -67,7 +70,7 @@ class Continuous:
 class Categorical:
     """A categorical covariate: its categories, and the share of training sites in each."""
 
-    categories: list[Any]
+    categories: list[Label]
     shares: np.ndarray
 
     @property
@@ -220,7 +223,7 @@ def reading_bytes(budget: int) -> int:
     return min(budget // 20, BLOCK_BYTES)
 
 
-def plain(name: object) -> str | int | float:
+def plain(name: object) -> Label:
     """A name as JSON keeps it: numbers stay numbers, and anything else is text."""
     name = name.item() if isinstance(name, np.generic) else name
     return name if isinstance(name, str | int | float) else str(name)
@@ -255,7 +258,7 @@ def _labels(values: np.ndarray | pd.Index) -> pd.Index:
     return pd.Index(labels, dtype=object)
 
 
-def _dim_labels(layer: pd.Series | xr.DataArray, dims: Iterable[str]) -> dict[str, list[Any]]:
+def _dim_labels(layer: pd.Series | xr.DataArray, dims: Iterable[str]) -> dict[str, list[Label]]:
     indexes = {dim: layer.indexes[dim] for dim in dims if dim in layer.indexes}
     return {
         dim: index.tolist()
@@ -268,14 +271,14 @@ def _refuse_missing(name: Hashable, known: np.ndarray) -> None:
     if not known.all():
         raise ValueError(
             f"Covariate {name!r} has missing or infinite values at training sites. Drop those "
-            "rows, or build the sites with sample_sites or Sites.from_table, which account for "
-            "them."
+            "rows, or build the sites with sample_sites or Sites.from_table, which leave them "
+            "out and count them."
         )
 
 
 class _Moments:
     def __init__(
-        self, name: Hashable, dims: dict[str, int], labels: dict[str, list[Any]], stride: int
+        self, name: Hashable, dims: dict[str, int], labels: dict[str, list[Label]], stride: int
     ) -> None:
         self.name, self.dims, self.labels = name, dims, labels
         self.stride = stride * prod(dims.values())
@@ -310,7 +313,7 @@ class _Moments:
 class _Frequencies:
     def __init__(self, name: Hashable) -> None:
         self.name = name
-        self.counts: dict[Any, int] = {}
+        self.counts: dict[Label, int] = {}
 
     def add(self, values: np.ndarray) -> None:
         codes, found = pd.factorize(values)

@@ -1,6 +1,5 @@
 """What a model was given, what it chose and what it learned from, in a few lines."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from sdmkit.core.names import list_names
 from sdmkit.core.summary import Summary
+from sdmkit.core.types import Settings
 lazy from sdmkit.model.contract import ModelContract
 
 
@@ -34,7 +34,7 @@ def summarise(model: ModelContract) -> Summary:
 
 
 def settings_of(
-    estimator: BaseEstimator, used: Mapping[str, Any] = frozendict()
+    estimator: BaseEstimator, used: Settings = frozendict()
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings that were given, and those of ``used`` that were chosen from the data."""
     asked = estimator.get_params(deep=False)
@@ -47,7 +47,7 @@ def settings_of(
     return given, {name: value for name, value in used.items() if name in automatic}
 
 
-def list_settings(settings: Mapping[str, Any]) -> str:
+def list_settings(settings: Settings) -> str:
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()

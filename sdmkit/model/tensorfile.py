@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+lazy from torch import Tensor
 
 from sdmkit.core.files import PathKind, atomic_write
 from sdmkit.core.types import FilePath
@@ -18,7 +19,7 @@ type Arrays = Mapping[str, np.ndarray]
 FORMAT_VERSION = 1
 
 
-def digest(description: Any, arrays: Arrays) -> str:
+def digest(description: object, arrays: Arrays) -> str:
     """A SHA-256 of the content, the same in every process."""
     sha = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name in sorted(arrays):
@@ -33,7 +34,7 @@ def path_kind(kind: str) -> PathKind:
 
 
 def write_file(
-    path: FilePath, kind: str, description: Any, arrays: Arrays, *, overwrite: bool
+    path: FilePath, kind: str, description: object, arrays: Arrays, *, overwrite: bool
 ) -> None:
     """Write atomically. ``overwrite`` replaces only a file of the same ``kind``."""
     metadata = {
@@ -88,10 +89,10 @@ def grouped(arrays: Arrays) -> dict[str, dict[str, np.ndarray]]:
     return groups
 
 
-def ungrouped(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, np.ndarray]:
+def ungrouped(groups: Mapping[str, Mapping[str, np.ndarray | Tensor]]) -> dict[str, np.ndarray]:
     """The inverse of :func:`grouped`, from arrays or tensors on any device."""
     return {
-        f"{group}/{name}": values.numpy(force=True) if hasattr(values, "numpy") else values
+        f"{group}/{name}": values if isinstance(values, np.ndarray) else values.numpy(force=True)
         for group, members in groups.items()
         for name, values in members.items()
     }

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sdmkit.core.callers import OWN_FILES
 from sdmkit.core.names import list_names
 from sdmkit.core.types import Columns
 from sdmkit.model.schema import QUANTILES, Categorical, Continuous, Schema, as_numbers
@@ -56,13 +57,15 @@ def check_units(schema: Schema, columns: Columns) -> None:
     for name, comparison in comparisons.items():
         # A crop or another place changes the spread of most layers, and so explains a match away.
         same_place, surely_same_place = _most_others(alike, name), _most_others(steady, name)
-        if comparison.is_temperature:
+        if same_place and matches[name]:
+            cause = matches[name]
+        elif comparison.is_temperature:
             cause = comparison.other_temperature(temperatures, surely_same_place)
+        elif comparison.is_wide and not surely_same_place:
+            cause = None
         else:
-            cause = (
-                None if comparison.is_wide and not surely_same_place else comparison.out_of_range()
-            )
-        if cause := (same_place and matches[name]) or cause:
+            cause = comparison.out_of_range()
+        if cause:
             raise ValueError(
                 f"Covariate {name!r} seems to be in other units than at training ({cause}): "
                 f"expected about {_span(comparison.old)}, found {_span(comparison.new)}. {REMEDY}"
@@ -113,8 +116,9 @@ class _Comparison:
             spread, shift = np.ptp(reading.old), abs(reading.new[2] - reading.old[2])
             # Inside the training range the values may well be right, so the match must be close.
             warming = reading.warming if self.gap or strayed else min(reading.warming, 0.4 * spread)
-            old, new = (q[[4, 3, 2]] - q[[0, 1, 0]] for q in (reading.old, reading.new))
-            if ((0.7 * old < new) & (new < 1.4 * old)).all() and shift < 0.15 * spread + warming:
+            old, new = _widths(reading.old), _widths(reading.new)
+            same_shape = ((0.7 * old < new) & (new < 1.4 * old)).all()
+            if same_shape and shift < 0.15 * spread + warming:
                 return reading.cause
         return None
 
@@ -173,6 +177,12 @@ class _Comparison:
         return [] if self.is_wide and not self.is_temperature else readings
 
 
+def _widths(quantiles: np.ndarray) -> np.ndarray:
+    """The width of most of a distribution, of its middle half, and of its lower side."""
+    p05, p25, median, p75, p95 = quantiles
+    return np.array([p95 - p05, p75 - p25, median - p05])
+
+
 def _as_celsius(quantiles: np.ndarray) -> dict[str, np.ndarray]:
     """The readings of a layer as a temperature that occurs on Earth."""
     readings = {
@@ -207,7 +217,7 @@ def _check_categories(name: Hashable, trained: Categorical, values: np.ndarray) 
     warnings.warn(
         f"Covariate {name!r} has categories never seen in training ({found}) at about "
         f"{100 * new.mean():.3g}% of sites. Predictions there rest on the other covariates.",
-        stacklevel=2,
+        skip_file_prefixes=OWN_FILES,
     )
 
 

@@ -1,7 +1,7 @@
 """Our objects as R's, and R's as ours."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +12,25 @@ lazy from rpy2 import robjects
 
 from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import require_names
+from sdmkit.core.types import Raster
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.deepmaxent.estimator import DeepMaxent
 from sdmkit.model.schema import Categorical, Schema
 from sdmkit.r import session
 from sdmkit.r.maxent.estimators import DismoMaxent, Maxnet, RModel
 from sdmkit.r.transfer import tables
 from sdmkit.r.transfer.models import pack_model, unpack_model
+from sdmkit.r.transfer.values import RObject
 lazy from sdmkit.r.transfer.rasters import as_result, pack_raster, unpack_raster
+
+type Convertible = pd.DataFrame | pd.Series | Raster | Sites | SpeciesModel
 
 #: How ``objects.R`` writes a character of a category that R's parser could take for code.
 ESCAPE = re.compile(r"\\U\{([0-9a-f]+)\}")
 
 
-def to_r(value: Any) -> Any:
+def to_r(value: Convertible) -> RObject:
     """An R object, for rpy2 or a ``%%R`` cell.
 
     Parameters
@@ -48,7 +53,7 @@ def to_r(value: Any) -> Any:
         return robjects.DataFrame(converted) if is_table else robjects.ListVector(converted)
 
 
-def from_r(value: Any, sites: Sites | None = None) -> Any:
+def from_r(value: RObject, sites: Sites | None = None) -> Convertible:
     """The inverse of :func:`to_r`.
 
     Parameters
@@ -75,7 +80,7 @@ def from_r(value: Any, sites: Sites | None = None) -> Any:
     return unpackers[packed["packed"]](packed)
 
 
-def _pack(value: Any) -> tables.Packed:
+def _pack(value: Convertible) -> tables.Packed:
     if is_xarray(value):
         return pack_raster(value, session.call("scratch_file"))
     if isinstance(value, pd.DataFrame | pd.Series):
@@ -87,7 +92,7 @@ def _pack(value: Any) -> tables.Packed:
     raise ValueError(f"Expected a table, raster, Sites or model, found {type(value).__name__}.")
 
 
-def _export(model: RModel) -> Any:
+def _export(model: RModel) -> RObject:
     check_is_fitted(model)
     species = [str(name) for name in model.species_]
     covariates = {}
@@ -101,7 +106,7 @@ def _export(model: RModel) -> Any:
     return session.call("export_peers", species, model.r_objects_, covariates, convert=False)
 
 
-def _import(packed: Mapping[str, Any], sites: Sites | None) -> RModel:
+def _import(packed: tables.Packed, sites: Sites | None) -> RModel:
     if not isinstance(sites, Sites):
         raise ValueError("Expected the Sites that the model was fitted on: from_r(model, sites).")
     fits, covariates = packed["fits"], tables.covariate_table(sites.covariates)

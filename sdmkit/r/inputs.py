@@ -1,7 +1,7 @@
 """From the ways in which R users pass records and covariates to ``Sites``."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import as_list, list_names, require_names
+from sdmkit.core.types import Names, Predictions, Settings, Table
 from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
 from sdmkit.data.records.species import ONLY_SPECIES
@@ -19,6 +20,7 @@ from sdmkit.model.inputs import as_sites
 from sdmkit.r.transfer.legends import pack_legend
 from sdmkit.r.transfer.models import unpack_model
 from sdmkit.r.transfer.tables import Packed, doubles, unpack_sites, unpack_table
+from sdmkit.r.transfer.values import Plain
 lazy from sdmkit.r.transfer.rasters import unpack_raster
 
 READING = {"species", "x", "y", "crs", "name", "presence"}
@@ -27,7 +29,7 @@ SAMPLING = {"background", "n_background", "categorical", "covariates"}
 SITE_OPTIONS = READING | FILTERS | SAMPLING
 
 
-def unpack(value: Any) -> Any:
+def unpack(value: Plain) -> Any:
     """What R's ``pack`` made of an object, as ours. Anything else stays as it is."""
     if isinstance(value, np.ndarray):
         return doubles(value)
@@ -38,7 +40,7 @@ def unpack(value: Any) -> Any:
     return unpackers[kind](value) if kind else value
 
 
-def configured(kind: type, settings: Mapping[str, Any], **if_taken: Any) -> Any:
+def configured[T](kind: type[T], settings: Settings, **if_taken: object) -> T:
     """``kind(**settings)``, with an error that lists the settings if one is misspelled."""
     known = inspect.signature(kind).parameters
     if unknown := [name for name in settings if name not in known]:
@@ -76,7 +78,7 @@ def make_sites(request: Packed) -> tuple[Sites, dict[str, Packed]]:
     return sites, {str(name): pack_legend(legend) for name, legend in legends.items() if legend}
 
 
-def make_folds(cv: Any, request: Packed) -> Any:
+def make_folds(cv: Plain, request: Packed) -> Any:
     """R's ``cv`` as a splitter, or as a label for each of the sites of ``request``."""
     by_row = _is_packed(request["data"], "table")
     if not isinstance(cv, list):
@@ -111,7 +113,9 @@ def without_nodata(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def surveys_for(observed: Any, predicted: Any, species: Any) -> Any:
+def surveys_for(
+    observed: Plain, predicted: Predictions | None, species: pd.Index | Sequence[str]
+) -> Table | None:
     """Surveys with a geometry if ``predicted`` is a raster; else a table, row for row."""
     observed = unpack(observed)
     if observed is None or not (is_xarray(predicted) or isinstance(observed, str)):
@@ -121,11 +125,11 @@ def surveys_for(observed: Any, predicted: Any, species: Any) -> Any:
     return sdm.read_surveys(observed, species=wide or None, name=alone)
 
 
-def _is_packed(value: Any, kind: str) -> bool:
+def _is_packed(value: Plain, kind: str) -> bool:
     return isinstance(value, dict) and value.get("packed") == kind
 
 
-def _refuse(options: Mapping[str, Any], allowed: set[str], form: str) -> None:
+def _refuse(options: Settings, allowed: set[str], form: str) -> None:
     if unusable := [name for name in options if name not in allowed]:
         raise ValueError(
             f"Expected no {list_names(unusable)} with {form}: it would have no effect."
@@ -133,7 +137,7 @@ def _refuse(options: Mapping[str, Any], allowed: set[str], form: str) -> None:
 
 
 def _from_indicators(
-    p: Any, data: pd.DataFrame, categorical: Any = (), name: str = ONLY_SPECIES
+    p: Table, data: pd.DataFrame, categorical: Names = (), name: str = ONLY_SPECIES
 ) -> Sites:
     """maxnet's form: a row of covariates for each 1 (presence) or 0 (background) in ``p``."""
     if isinstance(p, np.ndarray) and p.shape[1] == 1:
@@ -147,7 +151,7 @@ def _from_indicators(
     if len(p) != len(data):
         raise ValueError(f"Expected a p for each of {len(data):,} rows of data, found {len(p):,}.")
     given = as_sites(data[[]], p)
-    _refuse_answers(data, given.counts)
+    _refuse_response_in_data(data, given.counts)
     usable = data.notna().all(axis=1).to_numpy()
     lost = zip(given.species, given.counts[~usable].sum(axis=0), strict=True)
     return Sites(
@@ -159,7 +163,7 @@ def _from_indicators(
     )
 
 
-def _refuse_answers(data: pd.DataFrame, counts: sparse.csr_array) -> None:
+def _refuse_response_in_data(data: pd.DataFrame, counts: sparse.csr_array) -> None:
     for name, column in data.select_dtypes(["number", "bool"]).items():
         values = column.to_numpy(np.float64, na_value=np.nan)
         if np.isin(values, (0, 1)).all() and values.any():

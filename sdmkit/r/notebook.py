@@ -11,6 +11,7 @@ from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.r import session
 from sdmkit.r.conversion import from_r, to_r
+from sdmkit.r.transfer.values import RObject
 
 CONVERTED = {"data.frame", "SpatRaster", "SpatVector", "sdm_sites", "deepmaxent"}
 #: These stay R's, for ``from_r`` to take with their sites. rpy2 would drop a list's class.
@@ -24,8 +25,8 @@ def load_ipython_extension(ipython: Any) -> None:
     magics = ipython.magics_manager.registry["RMagics"]
     ours, usual = Converter("sdmkit"), magics.options.converter
 
-    def incoming(fallback: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def convert(value: Any) -> Any:
+    def incoming(fallback: Callable[[RObject], object]) -> Callable[[RObject], object]:
+        def convert(value: RObject) -> object:
             if CONVERTED & set(value.rclass):
                 return from_r(value)
             items = list(value)[:1] if isinstance(value, r.ListSexpVector) else []

@@ -4,17 +4,19 @@ import threading
 import warnings
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 lazy from rpy2 import rinterface, robjects
+
+from sdmkit.r.transfer.values import Plain, RObject
 
 SCRIPTS = ("transfer.R", "peers.R", "objects.R")
 #: R has one thread. Whatever touches an R object holds this.
 LOCK = threading.RLock()
 
 
-def call(function: str, *arguments: Any, convert: bool = True) -> Any:
+def call(function: str, *arguments: Plain | RObject, convert: bool = True) -> Plain | RObject:
     """Call one of our R functions. Its errors and warnings become Python's.
 
     Arguments go as data, never as code. With ``convert=False`` the result stays an R object.
@@ -28,7 +30,7 @@ def call(function: str, *arguments: Any, convert: bool = True) -> Any:
         return _from_r(value) if convert else value
 
 
-def interface() -> Any:
+def interface() -> ModuleType:
     """rpy2's low-level interface, which unlike the high one has no rules that differ by thread."""
     try:
         robjects.r  # noqa: B018  (its first use starts R)
@@ -46,7 +48,7 @@ def interface() -> Any:
 
 
 @cache
-def _functions() -> Any:
+def _functions() -> RObject:
     base = interface().baseenv
     functions = base["new.env"](parent=base)
     for name in SCRIPTS:
@@ -60,7 +62,7 @@ def _functions() -> Any:
 # These two give the values that channel.py does, so the R code sees the same in both directions.
 
 
-def _to_r(value: Any) -> Any:
+def _to_r(value: Plain) -> RObject:
     r = interface()
     if value is None:
         return r.NULL
@@ -81,7 +83,7 @@ def _to_r(value: Any) -> Any:
     return next((make([value]) for kind, make in vectors.items() if isinstance(value, kind)), value)
 
 
-def _from_r(value: Any) -> Any:
+def _from_r(value: RObject) -> Plain:
     r = interface()
     if value is r.NULL or value.typeof == r.RTYPES.NILSXP:
         return None

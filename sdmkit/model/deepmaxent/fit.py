@@ -1,9 +1,7 @@
 """One fit from start to end: choose the settings, encode the sites, and train."""
 
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from scipy import sparse
 
 from sdmkit.core.arrays import is_xarray, select_columns
 from sdmkit.core.memory import BLOCK_VALUES, free_memory
-from sdmkit.core.types import FilePath
+from sdmkit.core.types import FilePath, Settings
 from sdmkit.data.pairing import pair_species
 from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
@@ -50,7 +48,7 @@ class Training:
 def train_network(
     sites: Sites,
     schema: Schema,
-    parameters: Mapping[str, Any],
+    parameters: Settings,
     budget: int,
     surveys: Surveys | None,
     checkpoint_path: FilePath | None,
@@ -147,7 +145,7 @@ def _job(
     schema: Schema,
     recipe: Recipe,
     term: SurveyTerm | None,
-    parameters: Mapping[str, Any],
+    parameters: Settings,
 ) -> str:
     """What a checkpoint must share with a fit to be its own."""
     description, arrays = schema.describe()

@@ -1,6 +1,5 @@
 """The settings of one fit, and the rule by which the automatic ones follow from the data's size."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from math import ceil, inf, log2
 from numbers import Integral, Real
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from sdmkit.core.types import Settings
 from sdmkit.model.deepmaxent.devices import gains_from_bfloat16
 from sdmkit.model.deepmaxent.encoders import ACTIVATIONS
 from sdmkit.model.deepmaxent.losses import LOSSES
@@ -81,7 +81,7 @@ class Recipe:
 
     @classmethod
     def choose(
-        cls, asked: Mapping[str, Any], counts: sparse.csr_array, n_inputs: int, device: torch.device
+        cls, asked: Settings, counts: sparse.csr_array, n_inputs: int, device: torch.device
     ) -> Recipe:
         """Fill in each ``"auto"`` of an estimator's parameters."""
         chosen = {
@@ -127,7 +127,7 @@ def _fill_in(
     )
 
 
-def _validate(chosen: Mapping[str, Any]) -> None:
+def _validate(chosen: Settings) -> None:
     for name, options in CHOICES.items():
         if name in chosen and chosen[name] not in options:
             listed = ", ".join(repr(option) for option in options if option != "module")

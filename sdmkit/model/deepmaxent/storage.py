@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 import sdmkit
-from sdmkit.core.types import FilePath
+from sdmkit.core.types import FilePath, Settings
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.deepmaxent.devices import seeded, single_precision
 from sdmkit.model.deepmaxent.fit import Training
@@ -29,7 +28,7 @@ LOCAL = ("device", "memory", "progress")
 class StoredModel:
     """All that a model file holds."""
 
-    parameters: Mapping[str, Any]
+    parameters: Settings
     training: Training
     species: pd.Index
     schema: Schema

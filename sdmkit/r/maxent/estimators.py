@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from sdmkit.core.types import Columns, Covariates
+from sdmkit.core.types import Columns, Covariates, Settings
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.inputs import Counts, as_sites, describe_training_sites
@@ -19,6 +19,7 @@ from sdmkit.model.schema import Categorical, Schema, as_numbers
 from sdmkit.r import session
 from sdmkit.r.maxent.formulas import Formula, FormulaInputs, read_lambdas, read_maxnet
 from sdmkit.r.transfer.tables import covariate_table, pack_table
+from sdmkit.r.transfer.values import Plain
 
 FEATURES = {"l": "linear", "q": "quadratic", "p": "product", "h": "hinge", "t": "threshold"}
 
@@ -92,7 +93,7 @@ class RModel(SpeciesModel):
         covariates, _ = self.schema_.describe()
         return hashlib.sha256(repr((self.formulas_, covariates)).encode()).hexdigest()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         """The checked settings, for R."""
         if not re.fullmatch("default|[lqpht]+", str(self.classes)):
             raise ValueError(
@@ -106,7 +107,7 @@ class RModel(SpeciesModel):
         """The rows that R is given, and which of them are presences."""
         return np.arange(len(table)), present.astype(float)
 
-    def call_r(self, function: str, *arguments: Any) -> Any:
+    def call_r(self, function: str, *arguments: Plain) -> Plain:
         return session.call(function, *arguments)
 
 
@@ -184,7 +185,7 @@ class DismoMaxent(RModel):
         self.args = args
         self.progress = progress
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         flags = [
             f"betamultiplier={super()._settings()['regmult']}",
             "pictures=false",
@@ -205,7 +206,7 @@ class DismoMaxent(RModel):
 
 def _aliased(covariates: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, dict[str, Hashable]]:
     """The table for R, and the covariate that each of its columns stands for."""
-    columns: dict[str, Any] = {}
+    columns: dict[str, np.ndarray | pd.Categorical] = {}
     names = {}
     # maxent.jar sorts the covariates by name, and where it stops depends on their order.
     ranks = {name: rank for rank, name in enumerate(sorted(schema.covariates, key=str), 1)}

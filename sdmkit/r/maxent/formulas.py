@@ -8,13 +8,13 @@ import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sdmkit.core.arrays import count_rows
 from sdmkit.core.types import Columns
 from sdmkit.model.schema import Categorical, Schema, as_numbers
+from sdmkit.r.transfer.values import Plain
 
 type Span = tuple[float, float]
 #: From a covariate's name in R to ours; and from that name and a category in R to its position.
@@ -95,7 +95,7 @@ class FormulaInputs:
         return links.T
 
 
-def read_maxnet(fit: Mapping[str, Any], name_of: NameOf, code_of: CodeOf) -> Formula:
+def read_maxnet(fit: Mapping[str, Plain], name_of: NameOf, code_of: CodeOf) -> Formula:
     """From what ``describe_maxnet`` in ``peers.R`` takes from a maxnet object."""
     terms: list[Ramp | Step] = []
     intercept = fit["alpha"]
@@ -118,7 +118,7 @@ def read_maxnet(fit: Mapping[str, Any], name_of: NameOf, code_of: CodeOf) -> For
     return Formula(tuple(terms), intercept, fit["entropy"], ranges)
 
 
-def read_lambdas(fit: Mapping[str, Any], name_of: NameOf, code_of: CodeOf) -> Formula:
+def read_lambdas(fit: Mapping[str, Plain], name_of: NameOf, code_of: CodeOf) -> Formula:
     """From the lines of Maxent's ``.lambdas`` file: feature, weight, minimum and maximum."""
     rows = [[cell.strip() for cell in line.split(",")] for line in fit["lambdas"]]
     totals = {row[0]: float(row[1]) for row in rows if len(row) == 2}

@@ -5,17 +5,18 @@ Before it predicts, its categories are put in the terms of the data at hand.
 """
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sdmkit.core.arrays import is_xarray
 from sdmkit.core.names import list_names
-from sdmkit.model.schema import Categorical, Schema
+from sdmkit.core.types import Raster
+from sdmkit.model.schema import Categorical, Label, Schema
 from sdmkit.r.transfer.tables import Packed, category_text
 
-type Legend = Mapping[float, str]
+#: From a category's code to its label.
+type Legend = Mapping[Label, str]
 
 
 def pack_legend(legend: Legend) -> Packed:
@@ -27,12 +28,14 @@ def unpack_legend(packed: Packed) -> Legend:
     return dict(zip(codes, labels, strict=True))
 
 
-def translate_categories(schema: Schema, trained: Mapping[Any, Legend], data: Any) -> None:
+def translate_categories(
+    schema: Schema, trained: Mapping[str, Legend], data: pd.DataFrame | Raster
+) -> None:
     """Rename the categories of ``schema``, in place, to the codes or labels that ``data`` uses."""
     for name, covariate in schema.covariates.items():
         if not isinstance(covariate, Categorical) or name not in data:
             continue
-        legend, current = trained.get(name, {}), _legend_of(data[name])
+        legend, current = trained.get(str(name), {}), _legend_of(data[name])
         labels = [
             legend.get(category, category_text(category)) for category in covariate.categories
         ]
@@ -46,7 +49,7 @@ def translate_categories(schema: Schema, trained: Mapping[Any, Legend], data: An
         covariate.categories = [values.get(label, f"no {i}") for i, label in enumerate(labels)]
 
 
-def _legend_of(covariate: Any) -> Mapping[Any, str]:
+def _legend_of(covariate: pd.Series | Raster) -> Legend:
     """The label of each value, which is spelled as the model spells categories."""
     if is_xarray(covariate):
         return covariate.attrs.get("legend", {})
@@ -57,7 +60,7 @@ def _legend_of(covariate: Any) -> Mapping[Any, str]:
     return {text if np.isnan(n) else n: text for n, text in zip(numbers, labels, strict=True)}
 
 
-def _require_codes(name: Hashable, covariate: Categorical, found: Mapping[Any, str]) -> None:
+def _require_codes(name: Hashable, covariate: Categorical, found: Legend) -> None:
     """A model file has a factor layer's codes alone, and would take every label for a new class."""
     labels = [value for value in found if isinstance(value, str)]
     if labels and not any(isinstance(category, str) for category in covariate.categories):

@@ -13,7 +13,8 @@ from sdmkit.r.transfer.tables import Packed, pack_table
 
 def pack_model(model: DeepMaxent) -> Packed:
     with TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model"))
+        path = Path(folder, "model")
+        model.save(path)
         stored = bytearray(path.read_bytes())
     return {
         "packed": "model",
@@ -31,7 +32,8 @@ def pack_model(model: DeepMaxent) -> Packed:
 
 def unpack_model(packed: Packed) -> DeepMaxent:
     with TemporaryDirectory() as folder:
-        (path := Path(folder, "model")).write_bytes(packed["file"])
+        path = Path(folder, "model")
+        path.write_bytes(packed["file"])
         return load_model(path)
 
 

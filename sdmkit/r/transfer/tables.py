@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 lazy import geopandas
 lazy import pyproj
 lazy import xarray as xr
+lazy from geopandas import GeoSeries
 
 from sdmkit.core.names import list_names
 from sdmkit.data.sites.sites import Sites
+from sdmkit.r.transfer.values import Plain
 lazy from sdmkit.data.rasters.extraction import as_table
 
-type Packed = dict[str, Any]
+type Packed = dict[str, Plain]
 
 DAY = 86_400
 
@@ -107,13 +110,13 @@ def covariate_table(covariates: pd.DataFrame | xr.Dataset) -> pd.DataFrame:
     return as_table(covariates.compute())
 
 
-def doubles(values: Any) -> np.ndarray:
+def doubles(values: ArrayLike) -> np.ndarray:
     """A copy of R's numbers. Its NA is a signalling NaN, about which NumPy would warn."""
     values = np.asarray(values, np.float64)
     return np.where(np.isnan(values), np.nan, values)
 
 
-def category_text(category: Any) -> str:
+def category_text(category: object) -> str:
     """A category as R writes it: the model keeps the code 3 as 3.0."""
     return category if isinstance(category, str) else f"{category:.15g}"
 
@@ -122,7 +125,7 @@ def wkt_of(crs: Any) -> str:
     return crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs or "")
 
 
-def _pack_points(geometry: Any) -> Packed:
+def _pack_points(geometry: GeoSeries) -> Packed:
     if others := set(geometry.geom_type.dropna()) - {"Point"}:
         raise ValueError(f"Expected points, found {list_names(others)}. Save them as a GeoPackage.")
     return {"x": geometry.x.to_numpy(), "y": geometry.y.to_numpy(), "crs": wkt_of(geometry.crs)}
@@ -161,7 +164,7 @@ def _pack_times(times: pd.Series) -> Packed:
     return {"type": "time", "values": seconds, "zone": getattr(zone, "key", "UTC")}
 
 
-def _unpack_column(packed: Packed) -> Any:
+def _unpack_column(packed: Packed) -> ArrayLike:
     kind, values = packed["type"], doubles(packed["values"])
     missing = np.isnan(values)
     if kind in ("text", "factor", "ordered"):
