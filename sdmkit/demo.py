@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 import sdmkit as sdm
+from sdmkit.core.types import Predictions
 
 FILES = [
     "records.csv",
@@ -20,10 +20,11 @@ FILES = [
 ]
 
 
-def run_demo(folder: Path, overwrite: bool, say: Callable[[Any], None]) -> None:
+def run_demo(folder: Path, overwrite: bool, say: Callable[[object], None]) -> None:
     """Leave ``FILES`` in ``folder``, and ``say`` what happens."""
     path = {name: folder / name for name in FILES}
-    if not overwrite and (taken := [each for each in path.values() if each.exists()]):
+    taken = [each for each in path.values() if each.exists()]
+    if taken and not overwrite:
         raise FileExistsError(f"{taken[0]} exists. Name another folder, or pass --overwrite.")
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -65,7 +66,7 @@ def run_demo(folder: Path, overwrite: bool, say: Callable[[Any], None]) -> None:
     say(f"Wrote {', '.join(FILES)} in {folder}. Open {path['report.html']} in a browser.")
 
 
-def _draw(suitability: Any, ranges: Any, records: Any) -> Figure:
+def _draw(suitability: Predictions, ranges: Predictions, records: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(13, 6.5), layout="constrained")
     top, bottom = figure.subplots(2, 3)
     species = list(records["species"].value_counts().index[:3])

@@ -59,6 +59,19 @@ def test_the_commands_give_what_the_api_gives(folder, cube):
         np.testing.assert_allclose(written, expected, atol=1e-5)
 
 
+def test_a_rule_chooses_thresholds_on_the_layers_of_the_surveys(folder, cube):
+    warmer = cube.assign(temperature=cube["temperature"] + 3)
+    sdm.write(warmer, folder / "warmer.zarr")
+    rule = "--threshold percentile-10 --surveys surveys.csv --survey-covariates layers"
+    run(folder, f"predict model.sdm warmer.zarr -o rule.tif -s sp02 {rule}")
+    model, surveys = sdm.load_model(folder / "model.sdm"), sdm.read_surveys(folder / "surveys.csv")
+    binarizer = sdm.SpeciesThreshold("percentile-10").fit(model.predict_proba(cube), surveys)
+    expected = binarizer.transform(model.predict_proba(warmer, species=["sp02"]))
+    np.testing.assert_array_equal(sdm.open_result(folder / "rule.tif"), expected)
+    refused = run(folder, "predict model.sdm layers -o new.tif --threshold best", exit_code=2)
+    assert "'max-tss'" in refused.stderr
+
+
 def test_surveys_richness_and_a_bias_raster_reach_the_model(folder, cube):
     options = "--surveys surveys.csv --richness 1.5 --bias effort.tif --n-background 200"
     assert "200" in run(folder, f"fit records.csv layers -c soil -o joint.sdm {options}").stdout
@@ -114,6 +127,8 @@ def test_other_units_stop_the_run_and_the_remedy_works(folder, cube):
         "predict model.sdm layers -o new.tif --binarize sse --threshold 0.3",
         "predict model.sdm layers -o new.tif --score tss --threshold 0.3",
         "predict model.sdm layers -o new.tif --score tss --output probability",
+        "predict model.sdm layers -o new.tif --threshold max-tss --surveys surveys.csv",
+        "predict model.sdm layers -o new.tif --threshold 0.3 --surveys surveys.csv",
         "fit records.csv layers -o new.sdm --checkpoint new.sdm",
     ],
 )
@@ -145,7 +160,7 @@ def test_predict_runs_on_a_cluster(folder, cube):
         ("predict records.csv layers -o new.tif", "not a whole sdmkit model"),
         ("predict model.sdm layers/soil.tif -o new.tif", "Missing covariates"),
         ("predict model.sdm layers -o new.tif --binarize maxexp -s dodo", "dodo"),
-        ("predict model.sdm layers -o effort.tif", "exists"),
+        ("predict model.sdm layers -o effort.tif", "--overwrite"),
         ("demo .", "--overwrite"),
     ],
 )

@@ -12,7 +12,7 @@ lazy import xarray as xr
 from sdmkit.core.arrays import as_matrix, is_xarray
 from sdmkit.core.checks import is_binary, require_binary
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Predictions, Table
+from sdmkit.core.types import Predictions, Raster, Table
 lazy from sdmkit.core.lift_raster import as_species_array
 lazy from sdmkit.data.rasters.extraction import extract
 
@@ -87,23 +87,25 @@ def per_species(given: PerSpecies, species: pd.Index, what: str) -> np.ndarray:
         ) from None
 
 
+def with_species_dim(raster: Raster) -> xr.DataArray:
+    """The array of species, with that dimension even if one species was selected."""
+    array = as_species_array(raster)
+    return array if "species" in array.dims else array.expand_dims("species")
+
+
 def _as_tables(predicted: Predictions, observed: Observations | None) -> tuple[Table, Table]:
     if observed is None:
         raise ValueError("Expected observed presences and absences, sites by species, found None.")
-    predicted, observed = _with_species(predicted), _with_species(observed)
+    if is_xarray(predicted):
+        predicted = with_species_dim(predicted)
+    if is_xarray(observed):
+        observed = with_species_dim(observed)
     if is_xarray(predicted) and is_xarray(observed):
         predicted, observed = xr.align(predicted, observed, join="exact", exclude=["species"])
         observed = observed.transpose(*predicted.dims)
     elif is_xarray(predicted) and predicted.ndim > 2 and isinstance(observed, pd.DataFrame):
         predicted = extract(predicted, observed)
     return _as_table(predicted), _as_table(observed)
-
-
-def _with_species(data: Observations) -> Observations:
-    if not is_xarray(data):
-        return data
-    data = as_species_array(data)
-    return data if "species" in data.dims else data.expand_dims("species")
 
 
 def _as_table(data: Observations) -> Table:

@@ -1,7 +1,5 @@
 """What a model or a result is, in a few lines."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 lazy from dask.utils import format_bytes
@@ -11,13 +9,14 @@ from sdmkit.core.arrays import is_xarray, species_of
 from sdmkit.core.names import list_names
 from sdmkit.core.scales import SCALES, scale_of
 from sdmkit.core.summary import Summary
+from sdmkit.core.types import Raster
 from sdmkit.data.sites.sites import Sites
 lazy from sdmkit.data.rasters.grids import grid_of
 lazy from sdmkit.model.base import SpeciesModel
 lazy from sdmkit.model.summary import list_settings, settings_of
 
 
-def describe(item: Any) -> Summary:
+def describe(item: Sites | BaseEstimator | Raster | pd.DataFrame) -> Summary:
     """Say what sites, a model or a result hold, and what the defaults chose. It computes nothing.
 
     Examples
@@ -38,7 +37,7 @@ def describe(item: Any) -> Summary:
     raise ValueError(f"Expected Sites, a model or a result, found {type(item).__name__}.")
 
 
-def _of_result(result: Any) -> dict[str, str]:
+def _of_result(result: Raster | pd.DataFrame) -> dict[str, str]:
     scale, species = scale_of(result), species_of(result)
     # Without a scale, a table may hold records or scores.
     label = "species" if scale or is_xarray(result) else "columns"
@@ -50,15 +49,15 @@ def _of_result(result: Any) -> dict[str, str]:
         lines |= _of_raster(result)
     else:
         incomplete = np.count_nonzero(result.isna().any(axis=1))
-        lines["sites" if scale else "rows"] = (
-            f"{len(result):,}, of which {incomplete:,} have missing values"
-        )
-    clamping = {1: "covariates held within their training range", 0: "off"}
-    lines["clamping"] = clamping.get(result.attrs.get("clamped"), "")
+        unit = "sites" if scale else "rows"
+        lines[unit] = f"{len(result):,}, of which {incomplete:,} have missing values"
+    if "clamped" in result.attrs:
+        held = "covariates held within their training range"
+        lines["clamping"] = held if result.attrs["clamped"] else "off"
     return lines | {"model": result.attrs.get("model", "")}
 
 
-def _of_raster(raster: Any) -> dict[str, str]:
+def _of_raster(raster: Raster) -> dict[str, str]:
     lines = {"layers": list_names(getattr(raster, "data_vars", ()), 20)}
     if {"y", "x"} <= set(raster.dims):
         grid = grid_of(raster)

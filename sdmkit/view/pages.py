@@ -1,17 +1,16 @@
 """HTML from templates, in which every value is escaped."""
 
 from functools import cache
-from typing import Any
 
 import jinja2
 import pandas as pd
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(**values)
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     """A table's value for reading: three decimals, or none from 1,000 up."""
     if pd.isna(value):
         return "–"

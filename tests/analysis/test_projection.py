@@ -148,3 +148,9 @@ def test_thresholds_chosen_anew_are_refused_and_the_remedy_shows_the_decline(stu
     np.testing.assert_array_equal(fixed.transform(present), macro.transform(present))
     change = sdm.range_change(fixed.transform(present), fixed.transform(future))
     np.testing.assert_allclose(sdm.change_areas(change)["percent"], -100)
+
+
+def test_a_nodata_code_is_missing_and_not_a_novel_condition():
+    reference = pd.DataFrame({"heat": [10, 12, 14, 20, -9999]})
+    similarity = sdm.mess(pd.DataFrame({"heat": [13, -9999, 5, -3.4e38]}), reference)
+    np.testing.assert_array_equal(similarity["mess"], [100, np.nan, -50, np.nan])

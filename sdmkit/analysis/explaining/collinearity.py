@@ -1,18 +1,22 @@
-"""Covariates that say the same thing."""
+"""Covariates that are strongly correlated with others."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import ceil, prod
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.checks import require_option
+from sdmkit.core.missing import is_missing
 from sdmkit.core.names import choose_names
+from sdmkit.core.types import Covariates, Names
 from sdmkit.data.sites.sites import Sites
 
-#: Of more sites or cells than this, evenly spaced ones are used.
+#: If there are more sites or cells than this, evenly spaced ones are used.
 MOST_ROWS = 250_000
 #: A covariate with less than this share of its variance to itself is a combination of the others.
 _EXACT = 1e-10
@@ -30,8 +34,8 @@ class Collinearity:
     correlation
         The matrix of correlations.
     keep
-        The names that pass both limits together, with every covariate that was not judged, such
-        as the categorical ones. ``cube[result.keep]`` is the reduced cube.
+        The covariates that are within both limits, and those that were not checked, such as the
+        categorical ones. ``cube[result.keep]`` is the reduced cube.
     """
 
     table: pd.DataFrame
@@ -46,17 +50,18 @@ class Collinearity:
 
 
 def collinearity(
-    data: Any,
+    data: Covariates | Sites,
     *,
-    covariates: Any = None,
+    covariates: Names = None,
     max_vif: float = 10.0,
     max_correlation: float = 0.7,
     method: Literal["pearson", "spearman"] = "pearson",
 ) -> Collinearity:
-    """Correlations and variance inflation factors (VIF), and a subset that is free of both.
+    """Correlations and variance inflation factors (VIF), and a subset without collinearity.
 
-    While a VIF is above ``max_vif``, or two covariates correlate beyond ``max_correlation``, the
-    offender with the highest VIF is left out. A constant covariate is never kept.
+    A covariate is collinear if its VIF is above ``max_vif``, or its correlation with another is
+    above ``max_correlation``. The collinear one with the highest VIF is left out, until none is
+    left. A constant covariate is never kept.
 
     Parameters
     ----------
@@ -73,8 +78,7 @@ def collinearity(
     >>> collinearity(table).keep
     ['a', 'b']
     """
-    if method not in ("pearson", "spearman"):
-        raise ValueError(f"Expected method 'pearson' or 'spearman', found {method!r}.")
+    require_option("method", method, ("pearson", "spearman"))
     if not (max_vif >= 1 and 0 < max_correlation <= 1):
         raise ValueError(
             "Expected max_vif of 1 or more and max_correlation from 0 to 1, found "
@@ -96,27 +100,36 @@ def collinearity(
     return Collinearity(table.rename_axis("covariate").reset_index(), correlation, keep)
 
 
-def _continuous(data: Any, chosen: Any) -> tuple[pd.Index, pd.DataFrame]:
+def _continuous(data: Covariates, chosen: Names) -> tuple[pd.Index, pd.DataFrame]:
     """The chosen names, and complete rows of those that are plain numbers."""
-    data = data if is_xarray(data) else pd.DataFrame(data)
-    names = choose_names(chosen, data, "covariates")
     if is_xarray(data):
-        dims = [dim for dim in ("site", "y", "x") if dim in data.dims]
-        plain = [n for n in names if {*data[n].dims} == {*dims}]
-        step = ceil((prod(data.sizes[dim] for dim in dims) / MOST_ROWS) ** (1 / max(len(dims), 1)))
-        layers = data[[n for n in plain if not data[n].attrs.get("categorical")]]
-        sample = layers.thin(dict.fromkeys(layers.dims, step)).transpose(*layers.dims).compute()
-        values = pd.DataFrame({name: layer.to_numpy().ravel() for name, layer in sample.items()})
+        cube = data if isinstance(data, xr.Dataset) else data.to_dataset()
+        names = choose_names(chosen, cube, "covariates")
+        values = _sample_cells(cube, names)
     else:
-        values = data[names].select_dtypes(["number", "bool"]).iloc[:: len(data) // MOST_ROWS + 1]
+        table = pd.DataFrame(data)
+        names = choose_names(chosen, table, "covariates")
+        step = len(table) // MOST_ROWS + 1
+        values = table[names].select_dtypes(["number", "bool"]).iloc[::step]
     values = values.astype(np.float64)
-    values = values[np.isfinite(values).all(axis=1)]
+    values = values[~is_missing(values.to_numpy()).any(axis=1)]
     if len(values) < 3 or not values.shape[1]:
         raise ValueError(
             "Expected continuous covariates at three or more sites, found "
             f"{values.shape[1]} at {len(values)}."
         )
     return names, values
+
+
+def _sample_cells(cube: xr.Dataset, names: pd.Index) -> pd.DataFrame:
+    """Evenly spaced cells of the continuous layers that have no extra dimension."""
+    dims = {dim for dim in ("site", "y", "x") if dim in cube.dims}
+    plain = [name for name in names if set(cube[name].dims) == dims]
+    layers = cube[[name for name in plain if not cube[name].attrs.get("categorical")]]
+    n_cells = prod(cube.sizes[dim] for dim in dims)
+    step = ceil((n_cells / MOST_ROWS) ** (1 / max(len(dims), 1)))
+    sample = layers.thin(dict.fromkeys(layers.dims, step)).transpose(*layers.dims).compute()
+    return pd.DataFrame({name: layer.to_numpy().ravel() for name, layer in sample.items()})
 
 
 def _vif(correlation: pd.DataFrame) -> pd.Series:
@@ -132,8 +145,8 @@ def _reduce(correlation: pd.DataFrame, max_vif: float, max_correlation: float) -
     while True:
         vif = _vif(correlation).round(6)
         strongest = (correlation.abs() - np.eye(len(correlation))).max().round(12)
-        offenders = vif[(vif > max_vif) | (strongest > max_correlation)]
-        if offenders.empty:
+        collinear = vif[(vif > max_vif) | (strongest > max_correlation)]
+        if collinear.empty:
             return correlation.index
-        worst = offenders.iloc[::-1].idxmax()  # Of equals, the one that was listed first stays.
+        worst = collinear.iloc[::-1].idxmax()  # In a tie, the one that was listed first stays.
         correlation = correlation.drop(index=worst, columns=worst)

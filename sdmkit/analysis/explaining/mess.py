@@ -3,38 +3,36 @@
 import json
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import xarray as xr
 
-from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.core.arrays import is_xarray
 from sdmkit.core.lift import map_covariates
+from sdmkit.core.missing import is_missing
 from sdmkit.core.names import choose_names, list_names
-from sdmkit.core.types import Columns
+from sdmkit.core.types import Columns, Covariates, Memory, Names, Table
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.schema import Categorical, Schema, as_numbers
 
 OUTPUTS = ("mess", "most_dissimilar")
 #: The similarity of a known and of a new category, which have no distance between them.
 SAME, DIFFERENT = 100.0, -100.0
-#: Searches that advance together, so that the processor overlaps their waits for memory.
-_SEARCHES = 256
 
 
 def mess(
-    data: Any,
-    reference: Any,
+    data: Covariates | Sites,
+    reference: Sites | Table,
     *,
-    covariates: Any = None,
+    covariates: Names = None,
     full: bool = False,
-    memory: int | str | None = None,
-) -> Any:
+    memory: Memory = None,
+) -> Table | xr.Dataset:
     """Multivariate environmental similarity (Elith, Kearney and Phillips 2010).
 
     Each covariate scores 100 at the reference's median and 0 at its extremes. Beyond them the
-    score is negative: the excess, in percent of the reference's range. A site's similarity is its
+    score is minus the excess, in percent of the reference's range. A site's similarity is its
     lowest score. A category scores 100 if the reference has it, and −100 if not.
 
     Parameters
@@ -48,7 +46,7 @@ def mess(
     full
         Also give each covariate's own score.
     memory
-        A budget for a raster's blocks, such as ``"2GB"``.
+        The memory that the blocks of a raster may use, such as ``"2GB"``.
 
     Returns
     -------
@@ -66,7 +64,8 @@ def mess(
     """
     known = _learn(reference, covariates)
     names = list(known)
-    if full and (taken := [name for name in names if name in OUTPUTS]):
+    taken = [name for name in names if name in OUTPUTS]
+    if full and taken:
         raise ValueError(f"Expected no covariate called {list_names(taken)}. Rename it.")
     outputs = [*OUTPUTS, *(names if full else [])]
     result = map_covariates(
@@ -81,14 +80,16 @@ def mess(
         codes = result["most_dissimilar"].fillna(-1).astype(int)
         result["most_dissimilar"] = pd.Categorical.from_codes(codes, names)
     elif is_xarray(result):
-        layers = {name: result.isel(species=i, drop=True) for i, name in enumerate(outputs)}
+        layers = {
+            name: result.isel(species=position, drop=True) for position, name in enumerate(outputs)
+        }
         listed = json.dumps([str(name) for name in names], ensure_ascii=False)
         layers["most_dissimilar"].attrs = {"scale": "covariate", "covariates": listed}
         result = layers["mess"].to_dataset(name="mess").assign(layers)
     return result
 
 
-def _learn(reference: Any, chosen: Any) -> dict[Hashable, np.ndarray | Categorical]:
+def _learn(reference: Sites | Table, chosen: Names) -> dict[Hashable, np.ndarray | Categorical]:
     """Each covariate's sorted values, or its categories."""
     table = reference.covariates if isinstance(reference, Sites) else reference
     if isinstance(table, np.ndarray):
@@ -114,7 +115,9 @@ def _learn(reference: Any, chosen: Any) -> dict[Hashable, np.ndarray | Categoric
                 known[name] = Schema.measure(found, 1 << 27).covariates[name]  # type: ignore[assignment]
         else:
             values = as_numbers(name, values)
-            known[name] = values = np.sort(values[np.isfinite(values)])
+            # The values of Sites were checked already, and may be real depths of -9999.
+            missing = np.isnan(values) if isinstance(reference, Sites) else is_missing(values)
+            known[name] = values = np.sort(values[~missing])
         if not len(values):
             raise ValueError(f"Expected values of {name!r} in the reference, found none.")
     return known
@@ -143,39 +146,27 @@ class _Similarity:
 def _scores(name: Hashable, values: np.ndarray, reference: np.ndarray | Categorical) -> np.ndarray:
     if isinstance(reference, Categorical):
         scores = np.where(reference.codes(values) < 0, DIFFERENT, SAME)
-        return np.where(pd.isna(values), np.nan, scores)
+        return np.where(reference.is_known(values), scores, np.nan)
     values = as_numbers(name, values)
     # In the lower precision, so that a raster's float32 is not novel beside its own copy in text.
     dtype = min(values.dtype, reference.dtype)
-    values, reference = (np.ascontiguousarray(array, dtype) for array in (values, reference))
+    values, reference = values.astype(dtype, copy=False), reference.astype(dtype, copy=False)
     if reference[0] == reference[-1]:
         scores = np.where(values == reference[0], SAME, DIFFERENT)
-        return np.where(np.isfinite(values), scores, np.nan)
-    return _rank_scores(read_only(values), read_only(reference))
+    else:
+        scores = _rank_scores(values, reference)
+    scores[is_missing(values, reference[0])] = np.nan
+    return scores
 
 
-@kernel
 def _rank_scores(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    n = len(reference)
-    low, high = np.float64(reference[0]), np.float64(reference[-1])
-    scores = np.empty(len(values), np.float32)
-    places = np.empty(_SEARCHES, np.uint64)
-    for start in range(0, len(values), _SEARCHES):
-        batch = values[start : start + _SEARCHES]
-        # A binary search without branches, for the last reference value that is not above each.
-        places[:] = 0
-        left = n
-        while left > 1:
-            half = np.uint64(left // 2)
-            for i in range(len(batch)):
-                places[i] += half * np.uint64(reference[places[i] + half] <= batch[i])
-            left -= left // 2
-        for i, value in enumerate(batch):
-            if not np.isfinite(value):
-                scores[start + i] = np.nan
-            elif low <= value < high:
-                below = np.int64(places[i]) + 1
-                scores[start + i] = 200 * min(below, n - below) / n
-            else:
-                scores[start + i] = 100 * min(value - low, high - value) / (high - low)
+    """The scores of a continuous covariate, whose ``reference`` is sorted."""
+    low, high = float(reference[0]), float(reference[-1])
+    share_below = np.arange(len(reference) + 1) / len(reference)
+    score_by_rank = (200 * np.minimum(share_below, 1 - share_below)).astype(np.float32)
+    scores = score_by_rank[np.searchsorted(reference, values, side="right")]
+    outside = (values < low) | (values > high)
+    novel = values[outside].astype(np.float64)
+    with np.errstate(over="ignore"):  # Such values are nodata, which the caller removes.
+        scores[outside] = 100 * np.minimum(novel - low, high - novel) / (high - low)
     return scores

@@ -1,49 +1,57 @@
 """How suitability changes along each covariate."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
+lazy import xarray as xr
 
 from sdmkit.analysis.samples import (
-    Columns,
     columns_at,
     predict_columns,
     require_sites,
     some_rows,
     species_blocks,
 )
-from sdmkit.core.checks import require_count
+from sdmkit.core.checks import require_count, require_option
 from sdmkit.core.names import choose_names, require_names
+from sdmkit.core.scales import OUTPUT_SCALES
+from sdmkit.core.types import Columns, Names, Seed
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.schema import Categorical, Continuous
+
+#: Where a marginal curve holds the other covariates.
+type HeldAt = Literal["mean", "records"] | Mapping[Hashable, object]
+#: From covariates and some species to their predictions.
+type Predict = Callable[[Columns, pd.Index], np.ndarray]
 
 
 def response_curves(
-    model: Any,
+    model: SpeciesModel,
     sites: Sites | None = None,
     *,
-    species: Any = None,
-    covariates: Any = None,
+    species: Names = None,
+    covariates: Names = None,
     kind: Literal["marginal", "partial"] = "marginal",
-    at: Literal["mean", "records"] | Mapping[Hashable, Any] = "mean",
+    at: HeldAt = "mean",
     output: str = "cloglog",
     n_points: int = 50,
     extend: float = 0.0,
     clamp: bool = True,
     n_sites: int = 200,
-    random_state: int | np.random.Generator | None = 0,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Each species' response to each covariate, over that covariate's training range.
 
     Parameters
     ----------
     model
-        Any of our estimators, fitted.
+        Any fitted species model.
     sites
         The training sites. With them the table also says where the data lie.
     species, covariates
@@ -53,14 +61,16 @@ def response_curves(
         averages over their values at ``n_sites`` of ``sites``, drawn with ``random_state``.
     at
         Where a marginal curve holds the others: at the ``"mean"`` of the training sites, or at
-        the mean of each species' ``"records"`` as Maxent does. Categories take the commonest.
+        the mean of each species' ``"records"`` as Maxent does. A categorical covariate is held at
+        its most common category.
         A mapping sets some covariates and leaves the rest at their mean.
     output
-        A scale of ``predict``, or ``"probability"``.
+        The scale, as in ``predict``: a scale of suitability, or ``"probability"``.
     n_points
         Points along a continuous covariate.
     extend, clamp
-        The share of the range to go on beyond each end, and whether the model is clamped there.
+        How far the curve continues beyond each end, as a share of the range, and whether the model
+        is clamped there.
 
     Returns
     -------
@@ -80,6 +90,7 @@ def response_curves(
     """
     check_is_fitted(model)
     _check_options(sites, kind, at, n_points, extend, n_sites)
+    require_option("output", output, OUTPUT_SCALES)
     known = model.schema_.covariates
     names = choose_names(species, model.species_, "species")
     plain = [name for name, covariate in known.items() if not covariate.dims]
@@ -89,22 +100,24 @@ def response_curves(
         _Axis.of(name, known[name], n_points, extend)
         for name in choose_names(covariates, plain, "covariates")
     ]
-    counts = None if sites is None else _counts(sites, names)
-    options = {"output": output, "clamp": clamp}
-    if kind == "partial":
-        rows = some_rows(len(sites), n_sites, np.random.default_rng(random_state))  # type: ignore[arg-type]
-        settings = columns_at(model, sites.covariates, rows)  # type: ignore[union-attr]
-        responses = np.vstack([_sweep(model, settings, [axis], names, options) for axis in axes])
-    elif isinstance(at, str) and at == "records":
-        responses = _at_records(model, sites, counts, axes, names, options)
+
+    def predict(columns: Columns, chosen: pd.Index) -> np.ndarray:
+        return predict_columns(model, columns, output, species=chosen, clamp=clamp)
+
+    if sites is not None and kind == "partial":
+        rows = some_rows(len(sites), n_sites, np.random.default_rng(random_state))
+        settings = columns_at(model, sites.covariates, rows)
+        responses = np.vstack([_sweep(predict, settings, [axis], names) for axis in axes])
+    elif sites is not None and at == "records":
+        responses = _at_records(predict, model, sites, axes, names)
     else:
         settings = _typical(model, {} if isinstance(at, str) else at)
-        responses = _sweep(model, settings, axes, names, options)
+        responses = _sweep(predict, settings, axes, names)
     table = _tidy(axes, names, responses)
     if sites is not None:
         nearest = sparse.vstack([axis.nearest(sites.covariates) for axis in axes], format="csr")
         table["sites"] = np.tile(nearest.sum(axis=1), len(names))
-        table["records"] = (nearest @ counts).toarray().T.ravel()
+        table["records"] = (nearest @ _counts(sites, names)).toarray().T.ravel()
     table.attrs = {"scale": output, "kind": kind}
     return table
 
@@ -118,7 +131,9 @@ class _Axis:
     values: np.ndarray
 
     @classmethod
-    def of(cls, name: Hashable, covariate: Any, n_points: int, extend: float) -> _Axis:
+    def of(
+        cls, name: Hashable, covariate: Continuous | Categorical, n_points: int, extend: float
+    ) -> _Axis:
         if isinstance(covariate, Categorical):
             return cls(name, covariate, np.array(covariate.categories, object))
         low, high = covariate.low.item(), covariate.high.item()
@@ -126,18 +141,20 @@ class _Axis:
         return cls(name, covariate, np.unique(np.linspace(low - margin, high + margin, n_points)))
 
     def describe(self) -> pd.DataFrame:
-        category: Any = None
         if isinstance(self.covariate, Categorical):
-            value = pd.to_numeric(self.values, errors="coerce").astype(float)
-            category = [v if isinstance(v, str) else f"{v:.15g}" for v in self.values]
-            inside: Any = True
+            columns = {
+                "value": pd.to_numeric(self.values, errors="coerce").astype(float),
+                "category": [
+                    each if isinstance(each, str) else f"{each:.15g}" for each in self.values
+                ],
+                "in_range": True,
+            }
         else:
-            value = self.values
-            inside = (value >= self.covariate.low) & (value <= self.covariate.high)
-        columns = {"covariate": self.name, "value": value, "category": category, "in_range": inside}
-        return pd.DataFrame(columns)
+            inside = (self.values >= self.covariate.low) & (self.values <= self.covariate.high)
+            columns = {"value": self.values, "category": None, "in_range": inside}
+        return pd.DataFrame({"covariate": self.name, **columns})
 
-    def nearest(self, covariates: Any) -> sparse.csr_array:
+    def nearest(self, covariates: pd.DataFrame | xr.Dataset) -> sparse.csr_array:
         """Values by sites: 1 at the value that is nearest to each site's."""
         require_names([self.name], covariates, "covariates")
         found = covariates[self.name].to_numpy()
@@ -150,9 +167,10 @@ class _Axis:
         return sparse.csr_array(entries, (len(self.values), len(found)))
 
 
-def _check_options(sites: Any, kind: str, at: Any, n_points: int, extend: float, n: int) -> None:
-    if kind not in ("marginal", "partial"):
-        raise ValueError(f"Expected kind 'marginal' or 'partial', found {kind!r}.")
+def _check_options(
+    sites: Sites | None, kind: str, at: HeldAt, n_points: int, extend: float, n_sites: int
+) -> None:
+    require_option("kind", kind, ("marginal", "partial"))
     named = at if isinstance(at, str) else None
     if named not in ("mean", "records") and not isinstance(at, Mapping):
         raise ValueError(f"Expected at='mean', 'records' or values by covariate, found {at!r}.")
@@ -161,7 +179,7 @@ def _check_options(sites: Any, kind: str, at: Any, n_points: int, extend: float,
     if sites is not None or kind == "partial" or named == "records":
         require_sites(sites, "these curves")
     require_count("n_points", n_points, 2)
-    require_count("n_sites", n)
+    require_count("n_sites", n_sites)
     if not 0 <= extend < np.inf:
         raise ValueError(f"Expected extend to be 0 or more, found {extend!r}.")
 
@@ -171,7 +189,7 @@ def _counts(sites: Sites, species: pd.Index) -> sparse.csc_array:
     return sites.counts.tocsc()[:, sites.species.get_indexer(species)]
 
 
-def _typical(model: Any, given: Mapping[Hashable, Any]) -> Columns:
+def _typical(model: SpeciesModel, given: Mapping[Hashable, object]) -> Columns:
     """One site with the mean of each covariate, or its commonest category."""
     require_names(given, model.schema_.covariates, "covariates in at=")
     settings = {}
@@ -187,8 +205,9 @@ def _typical(model: Any, given: Mapping[Hashable, Any]) -> Columns:
 
 
 def _at_records(
-    model: Any, sites: Any, counts: Any, axes: list[_Axis], species: pd.Index, options: dict
+    predict: Predict, model: SpeciesModel, sites: Sites, axes: list[_Axis], species: pd.Index
 ) -> np.ndarray:
+    counts = _counts(sites, species)
     recorded = np.unique(counts.indices)
     columns, counts = columns_at(model, sites.covariates, recorded), counts[recorded]
     responses = np.full((sum(len(axis.values) for axis in axes), len(species)), np.nan)
@@ -203,13 +222,11 @@ def _at_records(
             else:
                 typical[name] = np.average(columns[name][rows], 0, weights)
         settings = _typical(model, typical)
-        responses[:, [position]] = _sweep(model, settings, axes, species[[position]], options)
+        responses[:, [position]] = _sweep(predict, settings, axes, species[[position]])
     return responses
 
 
-def _sweep(
-    model: Any, settings: Columns, axes: list[_Axis], species: pd.Index, options: dict
-) -> np.ndarray:
+def _sweep(predict: Predict, settings: Columns, axes: list[_Axis], species: pd.Index) -> np.ndarray:
     """The mean response (points, species) over the sites in ``settings``, along each axis."""
     n_sites = len(next(iter(settings.values())))
     n_points = sum(len(axis.values) for axis in axes)
@@ -224,7 +241,7 @@ def _sweep(
         columns[name] = np.concatenate(parts)
     means = []
     for span in species_blocks(len(species), n_points * n_sites):
-        predicted = predict_columns(model, columns, species=species[span], **options)
+        predicted = predict(columns, species[span])
         means.append(predicted.T.reshape(-1, n_points, n_sites).mean(axis=2, dtype=np.float64))
     return np.vstack(means).T
 

@@ -1,16 +1,16 @@
 """What a species gains, loses and keeps between two range maps."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 lazy import xarray as xr
 
-from sdmkit.analysis.maps.richness import range_sizes
+from sdmkit.analysis.maps.richness import range_sizes, raster_sizes
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
 from sdmkit.core.checks import require_binary
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import require_presence_scale
+from sdmkit.core.types import Predictions, Raster, Table
+from sdmkit.data.pairing import with_species_dim
 lazy from sdmkit.core.lift_raster import as_species_array
 lazy from sdmkit.data.rasters.areas import has_areas
 lazy from sdmkit.data.rasters.grids import grid_of
@@ -20,7 +20,7 @@ KINDS = ("gain", "loss", "stable")
 _CODES = {"gain": 2, "loss": 1, "stable": 3}
 
 
-def range_change(present: Any, future: Any) -> Any:
+def range_change(present: Predictions, future: Predictions) -> pd.DataFrame | xr.Dataset:
     """Where each species gains range, loses it, or stays.
 
     Parameters
@@ -35,7 +35,7 @@ def range_change(present: Any, future: Any) -> Any:
     ``species`` their areas ``gain_km2``, ``loss_km2`` and ``stable_km2``, if there is a CRS. For
     tables and arrays, a DataFrame with a group of columns for each of the three. A cell that is
     missing at either time is NaN, and counts in no area. :func:`change_areas` gives a table,
-    and measures afresh a change that has been cropped or masked.
+    and also measures a change that has been cropped or masked.
 
     Examples
     --------
@@ -51,12 +51,14 @@ def range_change(present: Any, future: Any) -> Any:
             "which chooses new ones for each map and so hides a decline. Transform both times with "
             "FixedThreshold(MaxExp(average='macro').thresholds(present_probability))."
         )
-    if is_xarray(present) != is_xarray(future):
+    if is_xarray(present) and is_xarray(future):
+        return _of_rasters(present, future)
+    if is_xarray(present) or is_xarray(future):
         raise ValueError("Expected two rasters or two tables, found one of each.")
-    return _of_rasters(present, future) if is_xarray(present) else _of_tables(present, future)
+    return _of_tables(present, future)
 
 
-def change_areas(change: Any) -> pd.DataFrame:
+def change_areas(change: pd.DataFrame | xr.Dataset) -> pd.DataFrame:
     """Compute the areas of a :func:`range_change`, in one pass.
 
     Returns
@@ -68,10 +70,10 @@ def change_areas(change: Any) -> pd.DataFrame:
     """
     require_names(KINDS, change if is_xarray(change) else change.columns.unique(0), "parts")
     if is_xarray(change):
-        # Measured afresh, since the maps may have been cropped since.
-        sizes = [range_sizes(change[kind]) for kind in KINDS]
-        unit = "km2" if "km2" in sizes[0] else "cells"
-        totals = sizes[0][[]].assign({k: size[unit] for k, size in zip(KINDS, sizes, strict=True)})
+        # The areas are measured again, because the maps may have been cropped.
+        sizes = {kind: raster_sizes(as_species_array(change[kind])) for kind in KINDS}
+        unit = "km2" if "km2" in sizes["gain"] else "cells"
+        totals = xr.Dataset({kind: size[unit] for kind, size in sizes.items()})
         if "species" not in totals.dims:
             totals = totals.assign_coords(species=change["species"]).expand_dims("species")
         table = totals.compute().to_dataframe(list(totals["gain"].dims))[list(KINDS)]
@@ -80,8 +82,16 @@ def change_areas(change: Any) -> pd.DataFrame:
         table = pd.DataFrame({kind: range_sizes(change[kind])["cells"] for kind in KINDS})
     table.insert(0, "present", table["loss"] + table["stable"])
     table.insert(1, "future", table["gain"] + table["stable"])
-    percent = 100 * (table["gain"] - table["loss"]) / table["present"].replace(0, np.nan)
+    percent = percent_change(table["gain"], table["loss"], table["stable"])
     return table.add_suffix(f"_{unit}").assign(percent=percent).reset_index()
+
+
+def percent_change[Areas: (pd.Series, xr.DataArray)](
+    gain: Areas, loss: Areas, stable: Areas
+) -> Areas:
+    """The net change in percent of the present range, or NaN where there is no present range."""
+    present = loss + stable
+    return 100 * (gain - loss) / present.where(present > 0)
 
 
 def _combine(now: np.ndarray, then: np.ndarray) -> np.ndarray:
@@ -101,8 +111,9 @@ def _same_species(now: pd.Index, then: pd.Index) -> None:
     require_names(then, now, "species in the present")
 
 
-def _of_tables(present: Any, future: Any) -> pd.DataFrame:
-    species, index = species_of(present), getattr(present, "index", None)
+def _of_tables(present: Table, future: Table) -> pd.DataFrame:
+    species = species_of(present)
+    index = present.index if isinstance(present, pd.DataFrame) else None
     if isinstance(present, pd.DataFrame) and isinstance(future, pd.DataFrame):
         _same_species(present.columns, future.columns)
         if not present.index.equals(future.index):
@@ -112,23 +123,31 @@ def _of_tables(present: Any, future: Any) -> pd.DataFrame:
     if now.shape != then.shape:
         raise ValueError(f"Expected the same shape twice, found {now.shape} and {then.shape}.")
     codes = _combine(now, then)
-    index = index if isinstance(index, pd.Index) else None
-    change = pd.concat({k: pd.DataFrame(_select(codes, k), index, species) for k in KINDS}, axis=1)
+    parts = {kind: pd.DataFrame(_select(codes, kind), index, species) for kind in KINDS}
+    change = pd.concat(parts, axis=1)
     change.attrs = {"scale": "presence"}
     return change
 
 
-def _of_rasters(present: Any, future: Any) -> Any:
-    now, then = (as_species_array(result) for result in (present, future))
-    now, then = (a if "species" in a.dims else a.expand_dims("species") for a in (now, then))
+def _of_rasters(present: Raster, future: Raster) -> xr.Dataset:
+    now, then = with_species_dim(present), with_species_dim(future)
     _same_species(now.get_index("species"), then.get_index("species"))
     if not now.get_index("species").equals(then.get_index("species")):
         then = then.sel(species=now["species"].to_numpy())
     then = _on_grid_of(now, then)
-    lazily: dict[str, Any] = {"dask": "parallelized", "output_dtypes": [np.float32]}
     # Scalar labels, such as each map's year, describe neither a gain nor a loss.
-    now = now.drop_vars([k for k, c in now.coords.items() if not c.dims and k != "spatial_ref"])
-    codes = xr.apply_ufunc(_combine, now.chunk(), then.chunk(), keep_attrs=False, **lazily)
+    labels = [
+        name for name, coord in now.coords.items() if not coord.dims and name != "spatial_ref"
+    ]
+    now = now.drop_vars(labels)
+    codes = xr.apply_ufunc(
+        _combine,
+        now.chunk(),
+        then.chunk(),
+        keep_attrs=False,
+        dask="parallelized",
+        output_dtypes=[np.float32],
+    )
     codes = codes.transpose("species", ..., *(dim for dim in ("y", "x") if dim in codes.dims))
     codes = codes.assign_coords(now.coords)
     change = xr.Dataset(coords=codes.coords)
@@ -136,11 +155,12 @@ def _of_rasters(present: Any, future: Any) -> Any:
         layer = codes.data.map_blocks(_select, kind, meta=np.empty((0,) * codes.ndim, np.float32))
         change[kind] = codes.dims, layer, {"scale": "presence"}
     if {"y", "x"} <= set(change.dims) and has_areas(grid_of(change)):
-        change.update({f"{kind}_km2": range_sizes(change[kind])["km2"].variable for kind in KINDS})
+        for kind in KINDS:
+            change[f"{kind}_km2"] = raster_sizes(change[kind])["km2"].variable
     return change
 
 
-def _on_grid_of(now: Any, then: Any) -> Any:
+def _on_grid_of(now: xr.DataArray, then: xr.DataArray) -> xr.DataArray:
     """``then`` with the coordinates of ``now``, if the two differ by rounding at most."""
     if {"y", "x"} <= set(now.dims) & set(then.dims):
         first, second = grid_of(now, "the present"), grid_of(then, "the future")

@@ -1,10 +1,11 @@
 """Charts of what a model learned, and of how well."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from sdmkit.analysis.explaining.collinearity import Collinearity
 from sdmkit.analysis.scoring.evaluate import (
@@ -17,19 +18,27 @@ from sdmkit.analysis.scoring.metrics import SpeciesTest, Undefined, auc
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names, require_names
 from sdmkit.core.scales import SUITABILITY_SCALES, require_probability_scale, scale_named
+from sdmkit.core.types import Names, Predictions
+from sdmkit.data.pairing import Observations
+from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.view.plot import style
 
-#: More species than this get no name each.
+#: With more species than this, their names are left out.
 MOST_NAMED = 30
 
 
 def response_curves(
-    curves: pd.DataFrame, species: Any = None, covariates: Any = None, *, ax: Any = None
-) -> Any:
+    curves: pd.DataFrame,
+    species: Names = None,
+    covariates: Names = None,
+    *,
+    ax: style.Panels | None = None,
+) -> Axes | np.ndarray:
     """Draw the table of `response_curves`: a panel for each covariate, a line for each species.
 
-    Grey bars show where the sites lie. A line is faint beyond the range of its species' records,
-    or without those, beyond the training range.
+    Grey bars show where the sites lie. A line is faint outside the range of its species' records.
+    If the table has no records, it is faint outside the training range.
 
     Returns
     -------
@@ -51,17 +60,21 @@ def response_curves(
             panel.set_ylabel(curves.attrs.get("scale", "response"))
     if ax is None:
         labels = [f" {style.literal(name)}" for name in names]
-        options: dict[str, Any] = {
-            "ncols": 5 if len(axes) > 4 or len(axes) == 3 else 3,
-            "fontsize": "small",
-        }
-        axes[0].figure.legend(lines, labels, loc="outside upper center", frameon=False, **options)
+        is_wide = len(axes) > 4 or len(axes) == 3
+        axes[0].figure.legend(
+            lines,
+            labels,
+            loc="outside upper center",
+            frameon=False,
+            ncols=5 if is_wide else 3,
+            fontsize="small",
+        )
     else:
         style.legend(axes[-1], lines, names)
     return style.returned(axes)
 
 
-def importance(table: pd.DataFrame, species: Any = None, *, ax: Axes | None = None) -> Axes:
+def importance(table: pd.DataFrame, species: Names = None, *, ax: Axes | None = None) -> Axes:
     """Draw the table of `importance`: bars for the mean of the species, and a dot for each."""
     _require_table(table, ["species", "covariate", "importance"], "importance")
     names = choose_names(species, table["species"].unique(), "species")
@@ -75,12 +88,12 @@ def importance(table: pd.DataFrame, species: Any = None, *, ax: Axes | None = No
         rows = means.index.get_indexer(table["covariate"])
         _dots(axes, table["importance"], rows)
     axes.set_yticks(range(len(means)), map(style.literal, means.index))
-    axes.set_xlabel("fall in AUC when shuffled")
+    axes.set_xlabel("decrease in AUC when shuffled")
     return axes
 
 
 def scores(table: pd.DataFrame, metric: str = "auc", *, ax: Axes | None = None) -> Axes:
-    """Draw one metric of `cross_validate` or `evaluate`: by species, or of many as a histogram."""
+    """Draw one metric of `cross_validate` or `evaluate`: by species, or as a histogram."""
     _require_table(table, ["species", metric], "cross_validate or evaluate")
     means = table.groupby("species", observed=True)[metric].mean().dropna().sort_values()
     if len(means) > MOST_NAMED:
@@ -95,23 +108,29 @@ def scores(table: pd.DataFrame, metric: str = "auc", *, ax: Axes | None = None) 
         axes.plot(means, range(len(means)), "o", color=style.BLUE, zorder=4)
         axes.set_yticks(range(len(means)), map(style.literal, means.index), fontstyle="italic")
     axes.axvline(0.5 if metric == "auc" else 0, color=style.GREY, linestyle=":")
-    axes.set_xlabel(metric.upper() if metric in ("auc", "tss") else metric)
+    axes.set_xlabel(metric.upper() if metric in ("auc", "tss", "f1") else metric)
     return axes
 
 
-def roc(predicted: Any, observed: Any, species: Any = None, *, ax: Axes | None = None) -> Axes:
+def roc(
+    predicted: Predictions,
+    observed: Observations | Sites,
+    species: Names = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw ROC curves, a line for each species. The inputs are those of `evaluate`."""
     each = _tests_by_name(predicted, observed, species)
     axes = _square(ax, "false positive rate", "true positive rate")
-    lines: list[Any] = []
+    lines: list[Line2D] = []
     labels = []
     for name, test in each.items():
         try:
             labels.append(f"{name} (AUC {auc(test):.2f})")
         except Undefined:
             continue
-        missed, rejected = test.rates(np.append(np.unique(test.all), np.nan))
-        lines += axes.plot(1 - rejected, 1 - missed, **_look(len(lines), len(each)))
+        omitted, specificity = test.rates(np.append(np.unique(test.all), np.nan))
+        lines += axes.plot(1 - specificity, 1 - omitted, **_look(len(lines), len(each)))
     if not lines:
         raise ValueError("Expected a species with both presences and absences, found none.")
     if len(each) <= len(style.PALETTE):
@@ -120,7 +139,12 @@ def roc(predicted: Any, observed: Any, species: Any = None, *, ax: Axes | None =
 
 
 def calibration(
-    predicted: Any, observed: Any, species: Any = None, *, n_bins: int = 10, ax: Axes | None = None
+    predicted: Predictions,
+    observed: Observations | Sites,
+    species: Names = None,
+    *,
+    n_bins: int = 10,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw observed frequency against predicted probability, in bins of equal size.
 
@@ -130,8 +154,10 @@ def calibration(
     require_surveys(observed)
     require_count("n_bins", n_bins)
     if species is None:
-        values, seen, *_ = paired(predicted, observed)
-        each = {"all species": SpeciesTest(values.ravel(), seen.ravel())}
+        pair = paired(predicted, observed)
+        each: dict[Hashable, SpeciesTest] = {
+            "all species": SpeciesTest(pair.predicted.ravel(), pair.observed.ravel())
+        }
     else:
         each = _tests_by_name(predicted, observed, species)
     for name, test in each.items():
@@ -151,7 +177,9 @@ def calibration(
     return axes
 
 
-def prevalence(predicted: Any, observed: Any, *, ax: Axes | None = None) -> Axes:
+def prevalence(
+    predicted: Predictions, observed: Observations | Sites, *, ax: Axes | None = None
+) -> Axes:
     """Draw each species' predicted share of the surveys against its observed one.
 
     ``predicted`` is presence or probability. The inputs are those of `evaluate`.
@@ -167,7 +195,7 @@ def prevalence(predicted: Any, observed: Any, *, ax: Axes | None = None) -> Axes
     return axes
 
 
-def history(model: Any, *, ax: Axes | None = None) -> Axes:
+def history(model: SpeciesModel, *, ax: Axes | None = None) -> Axes:
     """Draw the loss during a model's training, and the validation loss if there is one."""
     if model.history_ is None:
         raise ValueError(f"Expected a fitted DeepMaxent, found {model!r}, which has no history_.")
@@ -207,7 +235,7 @@ def supported(curve: pd.DataFrame) -> np.ndarray:
     return (recorded.cumsum() > 0) & (recorded[::-1].cumsum()[::-1] > 0)
 
 
-def _curve(ax: Axes, curve: pd.DataFrame, position: int, n_curves: int) -> Any:
+def _curve(ax: Axes, curve: pd.DataFrame, position: int, n_curves: int) -> Line2D:
     look, inside = style.line_style(position), supported(curve)
     x = curve["value"].to_numpy()
     if curve["category"].notna().any():
@@ -240,13 +268,13 @@ def _padded(values: pd.Series, scale: str | None) -> tuple[float, float]:
     return low, high + (0.03 * (high - low) or 1)
 
 
-def _dots(ax: Axes, values: Any, rows: np.ndarray) -> None:
+def _dots(ax: Axes, values: pd.Series, rows: np.ndarray) -> None:
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(rows))
     opacity = float(np.clip(100 / max(len(rows), 1), 0.1, 0.6))
     ax.scatter(values, rows + jitter, 8, style.BLACK, alpha=opacity, linewidths=0, zorder=3)
 
 
-def _look(position: int, n_lines: int) -> dict[str, Any]:
+def _look(position: int, n_lines: int) -> style.Look:
     if n_lines <= len(style.PALETTE):
         return style.line_style(position)
     return {"color": style.BLUE, "alpha": float(np.clip(8 / n_lines, 0.02, 0.5)), "linewidth": 1}
@@ -260,14 +288,17 @@ def _square(ax: Axes | None, x: str, y: str, top: float = 1) -> Axes:
     return axes
 
 
-def _tests_by_name(predicted: Any, observed: Any, species: Any) -> dict[Any, SpeciesTest]:
-    values, seen, known, _ = paired(predicted, observed)
-    names = choose_names(species, known, "species")
-    chosen = known.get_indexer(names)
-    return dict(zip(names, species_tests(values[:, chosen], seen[:, chosen]), strict=True))
+def _tests_by_name(
+    predicted: Predictions, observed: Observations | Sites, species: Names
+) -> dict[Hashable, SpeciesTest]:
+    pair = paired(predicted, observed)
+    names = choose_names(species, pair.species, "species")
+    chosen = pair.species.get_indexer(names)
+    tests = species_tests(pair.predicted[:, chosen], pair.observed[:, chosen])
+    return dict(zip(names, tests, strict=True))
 
 
-def _require_table(table: Any, columns: list[str], source: str) -> None:
+def _require_table(table: object, columns: list[str], source: str) -> None:
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"Expected the table from {source}, found {type(table).__name__}.")
     require_names(columns, table.columns, f"columns of the table from {source}")

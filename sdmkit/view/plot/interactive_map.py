@@ -8,18 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
 from sdmkit.core.files import atomic_write
+from sdmkit.core.types import FilePath, Names, Predictions
 from sdmkit.view.pages import render
 from sdmkit.view.plot import style
 from sdmkit.view.plot.maps import aspect
-from sdmkit.view.plot.pixels import Layers, as_raster, change_codes, record_positions
+from sdmkit.view.plot.pixels import Layers, RecordPoints, as_raster, change_codes, record_positions
 
 #: Shades of a continuous layer. A pixel holds its shade's position plus 1, or 0 if it is missing.
 SHADES = 101
@@ -32,7 +33,7 @@ class InteractiveMap:
 
     html: str
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    def save(self, path: FilePath, overwrite: bool = False) -> Path:
         """Write the page to one HTML file."""
         with new_page(path, overwrite) as draft:
             draft.write_text(self.html, encoding="utf-8")
@@ -47,7 +48,11 @@ class InteractiveMap:
 
 
 def interactive(
-    result: Any, species: Any = None, records: Any = None, *, max_pixels: int = 600
+    result: Predictions | Mapping[str, Predictions],
+    species: Names = None,
+    records: RecordPoints | None = None,
+    *,
+    max_pixels: int = 600,
 ) -> InteractiveMap:
     """A map to pan and zoom, with a species picker and the value under the pointer.
 
@@ -59,16 +64,18 @@ def interactive(
     species
         The names to offer; by default the first fifty.
     records
-        Records or ``Sites`` to draw. The page then holds their places, to the pixel.
+        Records or ``Sites`` to draw. The page then contains the pixel of each record.
     max_pixels
         A raster with more cells than this on a side is drawn from every n-th cell.
     """
-    named = isinstance(result, Mapping) and not hasattr(result, "data_vars")
+    if isinstance(result, xr.Dataset) or not isinstance(result, Mapping):
+        result = {"map": result}
     layers, names = {}, None
-    for label, item in (result if named else {"map": result}).items():
-        raster = (
-            change_codes(item) if "stable" in getattr(item, "data_vars", ()) else as_raster(item)
-        )
+    for label, item in result.items():
+        if isinstance(item, xr.Dataset) and "stable" in item:
+            raster = change_codes(item)
+        else:
+            raster = as_raster(item)
         if "species" in raster.dims:
             wanted = species if names is None else names
             names = style.few(wanted, raster.get_index("species"), "species", MOST_SPECIES)
@@ -77,7 +84,7 @@ def interactive(
     return InteractiveMap(render("map.html", maps=map_data(layers, records)))
 
 
-def map_data(layers: Mapping[str, Layers], records: Any) -> dict[str, Any]:
+def map_data(layers: Mapping[str, Layers], records: RecordPoints | None) -> dict[str, object]:
     """What the page's script draws: the grid, an image for each layer and species, and records."""
     if not layers:
         raise ValueError("Expected at least one raster to map, found none.")
@@ -106,7 +113,7 @@ def data_url(png: io.BytesIO) -> str:
 
 
 @contextmanager
-def new_page(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
+def new_page(path: FilePath, overwrite: bool) -> Iterator[Path]:
     """Claim an HTML file's path, and give a draft that takes its place once it is whole."""
     target = Path(path).expanduser().absolute()
     if target.suffix.lower() not in (".html", ".htm"):
@@ -115,8 +122,9 @@ def new_page(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
         yield draft
 
 
-def _encode(layers: Layers) -> dict[str, Any]:
-    if (classes := layers.classes) is not None:
+def _encode(layers: Layers) -> dict[str, object]:
+    classes = layers.classes
+    if classes is not None:
         codes, colours, labels = layers.values, list(classes.values()), list(classes)
     else:
         low, high = layers.limits
@@ -125,7 +133,8 @@ def _encode(layers: Layers) -> dict[str, Any]:
         labels = [f"{value:.3g}" for value in np.linspace(low, high, SHADES)]
     images = []
     for pixels in np.nan_to_num(codes + 1).astype(np.uint8):
-        Image.fromarray(pixels).save(png := io.BytesIO(), "png")
+        png = io.BytesIO()
+        Image.fromarray(pixels).save(png, "png")
         images.append(data_url(png))
     kind = {"classes": classes is not None, "label": layers.label}
     return {**kind, "colours": colours, "labels": labels, "images": images}

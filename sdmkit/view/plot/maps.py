@@ -1,39 +1,50 @@
 """Maps on matplotlib axes."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, TwoSlopeNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 
 from sdmkit.analysis.maps.richness import richness as sum_species
 from sdmkit.analysis.samples import require_sites, some_rows
-from sdmkit.analysis.scoring.folds import as_splits
+from sdmkit.analysis.scoring.folds import Folds, as_splits
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import require_presence_scale
+from sdmkit.core.types import Names, Predictions
 from sdmkit.data.sites.positions import site_points
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot import style
-from sdmkit.view.plot.pixels import Layers, as_raster, change_codes, coarsen, record_positions
+from sdmkit.view.plot.pixels import (
+    Layers,
+    RecordPoints,
+    as_raster,
+    change_codes,
+    coarsen,
+    record_positions,
+)
 
 MOST_POINTS = 50_000
-MARKERS = "os^Dv"
+MARKERS = "o^vsD"
 
 
 def suitability(
-    predicted: Any,
-    species: Any = None,
-    records: Any = None,
+    predicted: Predictions,
+    species: Names = None,
+    records: RecordPoints | None = None,
     *,
-    ax: Any = None,
+    ax: style.Panels | None = None,
     max_pixels: int = 800,
-) -> Any:
+) -> Axes | np.ndarray:
     """Map suitability, probability, spread or any other layer, a panel for each species.
 
     Parameters
@@ -57,29 +68,35 @@ def suitability(
 
 
 def ranges(
-    presence: Any,
-    species: Any = None,
-    records: Any = None,
+    presence: Predictions,
+    species: Names = None,
+    records: RecordPoints | None = None,
     *,
-    ax: Any = None,
+    ax: style.Panels | None = None,
     max_pixels: int = 800,
-) -> Any:
+) -> Axes | np.ndarray:
     """Map presence and absence. The parameters are those of :func:`suitability`."""
     raster = as_raster(presence)
     require_presence_scale(raster, "a map of ranges")
     return _species_maps(raster.assign_attrs(scale="presence"), species, records, ax, max_pixels)
 
 
-def change(change: Any, species: Any = None, *, ax: Any = None, max_pixels: int = 800) -> Any:
+def change(
+    change: xr.Dataset,
+    species: Names = None,
+    *,
+    ax: style.Panels | None = None,
+    max_pixels: int = 800,
+) -> Axes | np.ndarray:
     """Map the gain, loss and stable range of a `range_change`. See :func:`suitability`."""
     return _species_maps(change_codes(change), species, None, ax, max_pixels)
 
 
-def richness(result: Any, *, ax: Axes | None = None, max_pixels: int = 800) -> Axes:
+def richness(result: Predictions, *, ax: Axes | None = None, max_pixels: int = 800) -> Axes:
     """Map the number of species, from presence, probabilities, or their `richness`."""
     raster = as_raster(result)
     if "species" in raster.dims:
-        raster = sum_species(coarsen(raster, max_pixels))
+        raster = as_raster(sum_species(coarsen(raster, max_pixels)))
     layers = replace(Layers.of(raster, max_pixels), scale="richness")
     (axes,) = _draw(layers, ax, "species", cmap="cividis")
     axes.images[-1].colorbar.locator = MaxNLocator(6, integer=True)  # type: ignore[union-attr]
@@ -87,17 +104,17 @@ def richness(result: Any, *, ax: Axes | None = None, max_pixels: int = 800) -> A
 
 
 def mess(
-    similarity: Any,
+    similarity: xr.Dataset,
     layer: Literal["mess", "most_dissimilar"] = "mess",
     *,
     ax: Axes | None = None,
     max_pixels: int = 800,
 ) -> Axes:
-    """Map the result of `mess`: its similarity, or the covariate to blame where it is negative."""
+    """Map the result of `mess`: its similarity, or the most dissimilar covariate."""
     require_names({layer, "mess"}, getattr(similarity, "data_vars", ()), "layers of a mess")
     if layer != "most_dissimilar":
         layers = Layers.of(as_raster(similarity[layer]), max_pixels)
-        # One wild cell must not bleach the rest.
+        # One extreme cell must not make all the others pale.
         low = np.clip(np.floor(layers.limits[0] / 10) * 10, -100, -10)
         norm = TwoSlopeNorm(0, low, 100)
         # White is taken by 0, so missing cells are grey.
@@ -106,20 +123,19 @@ def mess(
         axes.images[-1].colorbar.set_ticks([low, low / 2, 0, 50, 100])  # type: ignore[union-attr]
         return axes
     names = json.loads(similarity[layer].attrs["covariates"])
-    blamed = as_raster((similarity[layer] + 1) * (similarity["mess"] < 0))
-    layers = Layers.of(blamed, max_pixels)
+    where_novel = as_raster((similarity[layer] + 1) * (similarity["mess"] < 0))
+    layers = Layers.of(where_novel, max_pixels)
     found = np.union1d(0, layers.values[np.isfinite(layers.values)]).astype(int)
-    n = len(found) - 1
-    colours = (
-        style.PALETTE if n <= len(style.PALETTE) else colormaps["viridis"](np.linspace(0, 1, n))
-    )
-    classes = {"not novel": style.LIGHT}
-    classes |= {names[code - 1]: colours[i] for i, code in enumerate(found[1:])}
+    dissimilar = [names[code - 1] for code in found[1:]]
+    colours: list[ColorType] = list(style.PALETTE)
+    if len(dissimilar) > len(colours):
+        colours = list(colormaps["viridis"](np.linspace(0, 1, len(dissimilar))))
+    classes = {"not novel": style.LIGHT, **dict(zip(dissimilar, colours, strict=False))}
     codes = np.where(np.isnan(layers.values), np.nan, np.searchsorted(found, layers.values))
     return _draw(replace(layers, values=codes), ax, classes=classes)[0]
 
 
-def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
+def folds(sites: Sites, cv: Folds = None, *, ax: Axes | None = None) -> Axes:
     """Map the fold in which each site is tested. ``cv`` is as for `cross_validate`."""
     require_sites(sites, "a map of folds")
     places = site_points(sites).unwrapped()
@@ -131,9 +147,11 @@ def folds(sites: Sites, cv: Any = None, *, ax: Axes | None = None) -> Axes:
     faint = np.clip(8000 / len(sites), 2, 12)
     for fold, (_, test) in enumerate(splits):
         test = test[some_rows(len(test), MOST_POINTS // len(splits) + 1, rng)]
-        look: dict[str, Any] = {"color": style.line_style(fold)["color"], "linewidths": 0}
-        look |= {
-            "marker": MARKERS[fold // len(style.PALETTE) * 2 % len(MARKERS)],
+        colour_cycle = fold // len(style.PALETTE)
+        look: style.Look = {
+            "color": style.line_style(fold)["color"],
+            "marker": MARKERS[colour_cycle % len(MARKERS)],
+            "linewidths": 0,
             "rasterized": True,
         }
         others, own = test[~recorded[test]], test[recorded[test]]
@@ -151,7 +169,13 @@ def aspect(in_degrees: bool, south: float, north: float) -> float:
     return 1 / max(np.cos(np.radians((south + north) / 2)), 0.2) if in_degrees else 1.0
 
 
-def _species_maps(raster: Any, species: Any, records: Any, ax: Any, max_pixels: int) -> Any:
+def _species_maps(
+    raster: xr.DataArray,
+    species: Names,
+    records: RecordPoints | None,
+    ax: style.Panels | None,
+    max_pixels: int,
+) -> Axes | np.ndarray:
     if species is not None or "species" in raster.dims:
         known = raster.get_index("species") if "species" in raster.dims else pd.Index([])
         raster = raster.isel(species=known.get_indexer(style.few(species, known, "species")))
@@ -171,7 +195,11 @@ def _species_maps(raster: Any, species: Any, records: Any, ax: Any, max_pixels: 
 
 
 def _draw(
-    layers: Layers, ax: Any, label: str = "", classes: dict[str, Any] | None = None, **colours: Any
+    layers: Layers,
+    ax: style.Panels | None,
+    label: str = "",
+    classes: Mapping[str, ColorType] | None = None,
+    **colours: Any,
 ) -> list[Axes]:
     west, south, east, north = layers.grid.bounds
     stretch = aspect(layers.grid.in_degrees, south, north)

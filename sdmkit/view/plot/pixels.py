@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from sdmkit.core.checks import require_count
 from sdmkit.core.lift_raster import mask_nodata
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.scales import scale_named, scale_of
+from sdmkit.core.types import Raster
 from sdmkit.data.crs import parse_crs, project
 from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.layers_xarray import with_yx
@@ -22,10 +22,13 @@ from sdmkit.data.records.points import Points
 from sdmkit.data.sites.sites import Sites
 from sdmkit.view.plot.style import CHANGE_CLASSES, RANGE_CLASSES
 
+#: Points to draw: a table of records with their species, or sites.
+type RecordPoints = pd.DataFrame | Sites
+
 
 @dataclass(frozen=True, eq=False)
 class Layers:
-    """North-up values (layer, y, x) in memory, with what it takes to colour them."""
+    """North-up values (layer, y, x) in memory, with the scale that decides their colours."""
 
     values: np.ndarray
     names: pd.Index
@@ -64,7 +67,7 @@ class Layers:
         return scale_named(self.scale).label
 
 
-def as_raster(result: Any) -> xr.DataArray:
+def as_raster(result: object) -> xr.DataArray:
     """A result's one layer or its layer for each species, on dimensions ``y`` and ``x``."""
     if not is_xarray(result):
         raise ValueError(
@@ -79,7 +82,7 @@ def as_raster(result: Any) -> xr.DataArray:
     return result.expand_dims("species") if single else result
 
 
-def change_codes(change: Any) -> xr.DataArray:
+def change_codes(change: xr.Dataset) -> xr.DataArray:
     """A `range_change` as one layer for each species, coded as in ``CHANGE_CLASSES``."""
     kinds = list(CHANGE_CLASSES)[1:]
     require_names(kinds, getattr(change, "data_vars", ()), "layers of a range_change")
@@ -87,19 +90,19 @@ def change_codes(change: Any) -> xr.DataArray:
     return (loss + 2 * stable + 3 * gain).assign_attrs(scale="change")
 
 
-def stride(raster: Any, max_pixels: int) -> int:
+def stride(raster: Raster, max_pixels: int) -> int:
     require_count("max_pixels", max_pixels, 2)
     return ceil(max(raster.sizes["y"], raster.sizes["x"]) / max_pixels)
 
 
-def coarsen(raster: Any, max_pixels: int) -> Any:
+def coarsen[R: (xr.DataArray, xr.Dataset)](raster: R, max_pixels: int) -> R:
     """Every n-th cell, lazily. Each pixel is a true value, and classes keep their shares."""
     step = stride(raster, max_pixels)
     steps = {dim: max(min(step, raster.sizes[dim] // 2), 1) for dim in ("y", "x")}
     return raster.isel({dim: slice(n // 2, None, n) for dim, n in steps.items()})
 
 
-def record_positions(records: Any, names: pd.Index, grid: Grid) -> list[np.ndarray]:
+def record_positions(records: RecordPoints, names: pd.Index, grid: Grid) -> list[np.ndarray]:
     """For each species, the fractional rows and columns (2, n) of its records on the grid."""
     if isinstance(records, Sites):
         if records.coords is None:
@@ -108,13 +111,15 @@ def record_positions(records: Any, names: pd.Index, grid: Grid) -> list[np.ndarr
         points = Points(x, y, parse_crs(records.crs))
         present = records.counts.tocsc()
         found = records.species.get_indexer(names)
-        rows: list[Any] = [present[:, [i]].nonzero()[0] if i >= 0 else [] for i in found]
+        rows: list[np.ndarray | list[int]] = [
+            present[:, [column]].nonzero()[0] if column >= 0 else [] for column in found
+        ]
     else:
         require_names(["species"], getattr(records, "columns", ()), "columns of the records")
         points = read_points(records)
         groups = records.groupby("species", observed=True).indices
         rows = [groups.get(name, []) for name in names]
-    if isinstance(names, pd.RangeIndex):  # The layer is of no one species.
+    if isinstance(names, pd.RangeIndex):  # The layer does not belong to one species.
         rows = [np.flatnonzero(points.known)] * len(names)
     places = (project(points.x[own], points.y[own], points.crs, grid.crs) for own in rows)
     return [np.array(with_crs_of(points, grid).position(x, y)) for x, y in places]

@@ -1,22 +1,27 @@
-"""Colours that hold for colour-blind readers, and axes to draw on."""
+"""Colours that suit colour-blind readers, and axes to draw on."""
 
 import warnings
+from collections.abc import Hashable, Iterable, Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 lazy import matplotlib.pyplot as plt
 
 from sdmkit.core.names import choose_names
+from sdmkit.core.types import Names
 
+#: One set of axes, or those of several panels.
+type Panels = Axes | Sequence[Axes] | np.ndarray
+#: Keyword arguments for matplotlib.
+type Look = dict[str, Any]
+
+BLUE, VERMILION, SKY, YELLOW, BLACK = "#0072b2", "#d55e00", "#56b4e9", "#f0e442", "#000000"
 #: Okabe and Ito's palette.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW, BLACK = PALETTE = (
-    *("#0072b2", "#e69f00", "#009e73", "#d55e00"),
-    *("#cc79a7", "#56b4e9", "#f0e442", "#000000"),
-)
+PALETTE = (BLUE, "#e69f00", "#009e73", VERMILION, "#cc79a7", SKY, YELLOW, BLACK)
 GREY, LIGHT = "#777777", "#dddddd"
 #: Classes of a map, in the order of their codes.
 RANGE_CLASSES = {"absent": LIGHT, "present": BLUE}
@@ -24,18 +29,18 @@ CHANGE_CLASSES = {"absent": LIGHT, "loss": VERMILION, "stable": BLUE, "gain": YE
 MOST_PANELS = 12
 
 
-def literal(name: Any) -> str:
+def literal(name: object) -> str:
     """A name that matplotlib will not read as a formula."""
     return str(name).replace("$", r"\$")
 
 
-def line_style(position: int) -> dict[str, Any]:
+def line_style(position: int) -> Look:
     """A colour, and dashes once the colours run out."""
     dashes = ("-", "--", ":", "-.")[position // len(PALETTE) % 4]
     return {"color": PALETTE[position % len(PALETTE)], "linestyle": dashes}
 
 
-def few(chosen: Any, known: Any, kind: str, most: int = MOST_PANELS) -> pd.Index:
+def few(chosen: Names, known: Iterable[Hashable], kind: str, most: int = MOST_PANELS) -> pd.Index:
     """The chosen names, or else as many of the known ones as a picture holds."""
     names = choose_names(chosen, known, kind)
     if chosen is None and len(names) > most:
@@ -47,18 +52,20 @@ def few(chosen: Any, known: Any, kind: str, most: int = MOST_PANELS) -> pd.Index
     return names
 
 
-def panels(n: int, ax: Any, size: tuple[float, float] = (4.0, 3.0)) -> list[Axes]:
+def panels(n: int, ax: Panels | None, size: tuple[float, float] = (4.0, 3.0)) -> list[Axes]:
     """The caller's ``n`` axes, or those of a new figure with panels of about ``size`` inches."""
     if ax is not None:
-        axes = list(np.ravel(ax))
+        axes = list(np.asarray(ax, object).ravel())
         if len(axes) < n:
             raise ValueError(
                 f"Expected {n} axes, one for each panel, found {len(axes)}. Pass more, or name "
                 "the one to draw."
             )
         return axes[:n]
-    columns = ceil(n / ceil(n / (4 if n > 9 or n in (7, 8) else 3)))
-    rows, zoom = ceil(n / columns), 1.3 if n == 1 else 0.85
+    most_columns = 4 if n > 9 or n in (7, 8) else 3
+    rows = ceil(n / most_columns)
+    columns = ceil(n / rows)
+    zoom = 1.3 if n == 1 else 0.85
     inches = columns * size[0] * zoom + 0.6, rows * size[1] * zoom + 0.3
     figure = plt.figure(figsize=inches, layout="compressed")
     return [figure.add_subplot(rows, columns, i + 1) for i in range(n)]
@@ -70,15 +77,10 @@ def chart(ax: Axes | None, size: tuple[float, float] = (4.0, 3.0)) -> Axes:
     return axes
 
 
-def returned(axes: list[Axes]) -> Any:
+def returned(axes: list[Axes]) -> Axes | np.ndarray:
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
-def detached(size: tuple[float, float]) -> Axes:
-    """Axes of a figure that pyplot knows nothing of, so that no notebook shows it."""
-    return Figure(figsize=size, layout="compressed").add_subplot()
-
-
-def legend(ax: Axes, handles: list[Any], names: Any, **options: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], names: Iterable[object], **options: Any) -> None:
     labels = [f" {literal(name)}" for name in names]  # A leading underscore would hide it.
     ax.legend(handles, labels, frameon=False, fontsize="small", **options)

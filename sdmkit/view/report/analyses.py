@@ -1,9 +1,10 @@
 """The analyses behind a report."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import isqrt
-from typing import Any
+from typing import Literal
 
 import dask
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from sdmkit.analysis.explaining.mess import mess
-from sdmkit.analysis.maps.change import change_areas, range_change
+from sdmkit.analysis.maps.change import KINDS, percent_change, range_change
 from sdmkit.analysis.maps.richness import range_sizes, richness
 from sdmkit.analysis.scoring.cross_validate import (
     cross_validate,
@@ -20,22 +21,39 @@ from sdmkit.analysis.scoring.cross_validate import (
     identify,
 )
 from sdmkit.analysis.scoring.evaluate import count_records, evaluate
-from sdmkit.analysis.scoring.folds import Split, as_splits
+from sdmkit.analysis.scoring.folds import Folds, Split, as_splits
 from sdmkit.binarize import FixedThreshold, MaxExp
 from sdmkit.binarize.base import Binarizer
-from sdmkit.binarize.rules import RuleLike, resolve_rule
+from sdmkit.binarize.rules import Rule, RuleLike, resolve_rule
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.rasters.areas import has_areas
 from sdmkit.data.rasters.covariates import open_covariates
 from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.inputs import covariates_at
-from sdmkit.view.plot.pixels import Layers, change_codes, coarsen, stride
+from sdmkit.view.plot.pixels import Layers, as_raster, change_codes, coarsen, stride
 
-#: Beyond these sizes, ten more fits are too long a wait to start unasked.
+#: Folds, False for none, or "auto" for the default folds if the data are small enough.
+type ReportFolds = Folds | Literal["auto", False]
+#: A cube, or anything that `open_covariates` accepts.
+type CubeSource = Raster | FilePath | Iterable[FilePath] | Mapping[str, Raster | FilePath]
+
+#: Beyond these sizes, ten more fits take so long that they run only on request.
 AUTO_CV_SPECIES, AUTO_CV_SITES = 200, 100_000
 #: The longest side of a map, and the most predictions behind all maps together.
 MAP_PIXELS, MAP_VALUES = 500, 200_000_000
+
+
+@dataclass
+class SurveyTest:
+    """Probabilities at the surveys, what was found there, and the scores under a threshold rule."""
+
+    predicted: pd.DataFrame
+    observed: pd.DataFrame
+    scores: pd.DataFrame
+    rule: Rule
 
 
 @dataclass
@@ -45,15 +63,14 @@ class Validation:
     scores: pd.DataFrame | None = None
     splits: list[Split] | None = None
     skipped: str = ""
-    surveys: pd.DataFrame | None = None
-    #: What the thresholds on the surveys do, in words.
-    survey_rule: str = ""
-    #: Probabilities at the surveys, and what was found there.
-    predicted: Any = None
-    observed: Any = None
+    surveys: SurveyTest | None = None
+
+    @property
+    def survey_scores(self) -> pd.DataFrame | None:
+        return None if self.surveys is None else self.surveys.scores
 
     def cross_validate(
-        self, model: Any, sites: Sites, cv: Any, rule: RuleLike, progress: bool
+        self, model: SpeciesModel, sites: Sites, cv: ReportFolds, rule: RuleLike, progress: bool
     ) -> None:
         automatic = isinstance(cv, str) and cv == "auto"
         if cv is False:
@@ -74,37 +91,43 @@ class Validation:
             else:
                 self.splits, self.scores.attrs["cv"] = splits, describe_folds(cv, len(splits))
 
-    def adopt(self, scores: Any, model: Any, sites: Sites, cv: Any) -> None:
-        """Take the user's scores, and their folds if ``cv`` or their number gives the very same."""
+    def adopt(
+        self, scores: pd.DataFrame, model: SpeciesModel, sites: Sites, cv: ReportFolds
+    ) -> None:
+        """Take the user's scores. Their folds are kept too, if the same ones can be made again."""
         columns = getattr(scores, "columns", ())
         needed = ["fold", "species", "records"]
         require_names(needed, columns, "columns of scores from cross_validate")
         require_names(scores["species"].unique(), sites.species, "species of scores in the sites")
-        if (scored := scores.attrs.get("estimator")) not in (None, identify(model)):
+        scored = scores.attrs.get("estimator")
+        if scored not in (None, identify(model)):
             raise ValueError(f"Expected scores of {identify(model)}, found those of {scored}.")
         if not np.allclose(count_records(sites).loc[scores["species"]], scores["records"]):
             raise ValueError("Expected scores on these sites, found other numbers of records.")
         self.scores = scores
         with suppress(ValueError):  # The map of folds is an extra.
-            splits = as_splits(
-                scores["fold"].nunique() if isinstance(cv, str | bool) else cv, sites
-            )
+            folds = scores["fold"].nunique() if isinstance(cv, str | bool) else cv
+            splits = as_splits(folds, sites)
             self.splits = splits if fingerprint(splits) == scores.attrs.get("folds") else None
 
     def score_surveys(
-        self, model: Any, sites: Sites, surveys: Any, cube: Any, rule: RuleLike
+        self,
+        model: SpeciesModel,
+        sites: Sites,
+        surveys: pd.DataFrame,
+        cube: xr.Dataset | None,
+        rule: RuleLike,
     ) -> None:
         if not isinstance(surveys, pd.DataFrame):
             raise ValueError(f"Expected a table from read_surveys, found {type(surveys).__name__}.")
         if cube is None and not set(model.schema_.covariates) <= set(surveys.columns):
             raise ValueError("Expected cube=, or surveys with a column for each covariate.")
-        self.predicted = model.predict_proba(
-            covariates_at(surveys if cube is None else cube, surveys)
-        )
-        # A covariate of 0 and 1 would pass for a species.
-        self.observed = surveys.drop(columns=list(model.schema_.covariates), errors="ignore")
-        self.surveys = evaluate(self.predicted, self.observed, threshold=rule, records=sites)
-        self.survey_rule = resolve_rule(rule).aim
+        covariates = covariates_at(surveys if cube is None else cube, surveys)
+        predicted = model.predict_proba(covariates)
+        # A covariate of 0 and 1 would be taken for a species.
+        observed = surveys.drop(columns=list(model.schema_.covariates), errors="ignore")
+        scores = evaluate(predicted, observed, threshold=rule, records=sites)
+        self.surveys = SurveyTest(predicted, observed, scores, resolve_rule(rule))
 
 
 @dataclass
@@ -113,53 +136,50 @@ class Maps:
 
     grid: Grid
     step: int
-    binarizer: Any
+    binarizer: Binarizer
     layers: dict[str, Layers] = field(default_factory=dict)
     #: By period: the richness, and the result of `mess`.
-    richness: dict[str, Any] = field(default_factory=dict)
-    novelty: dict[str, Any] = field(default_factory=dict)
+    richness: dict[str, xr.DataArray] = field(default_factory=dict)
+    novelty: dict[str, xr.Dataset] = field(default_factory=dict)
     areas: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
     def compute(
-        cls, model: Any, sites: Sites, cube: Any, future: Any, binarizer: Any, shown: pd.Index
+        cls,
+        model: SpeciesModel,
+        sites: Sites,
+        cube: xr.Dataset,
+        future: CubeSource | None,
+        binarizer: Binarizer,
+        shown: pd.Index,
     ) -> Maps:
         pixels = min(MAP_PIXELS, isqrt(MAP_VALUES // len(model.species_)))
         maps = cls(grid_of(cube), stride(cube, pixels), binarizer)
         cubes = {"present": cube}
         if future is not None:
             cubes["future"] = open_cube(model, future, like=cube)
-        # The covariates are cut down first, so a continent costs no more predictions than a county.
-        small = {period: _sample(model, each, pixels) for period, each in cubes.items()}
-        probability = {period: model.predict_proba(each) for period, each in small.items()}
+        # The covariates are sampled first, so that the size of the raster does not matter.
+        samples = {period: _sample(model, each, pixels) for period, each in cubes.items()}
+        probability = {
+            period: as_raster(model.predict_proba(each)) for period, each in samples.items()
+        }
         rule = _for_all_periods(binarizer, probability["present"])
-        ranges: dict[str, Any] = {
-            period: rule.transform(each) for period, each in probability.items()
-        }
-        options = {"species": shown, "check_units": False}  # Checked just above.
-        layers = {
-            "suitability": model.predict(small["present"], **options),
-            "range": ranges["present"].sel(species=list(shown)),
-        }
-        if model.n_members_ > 1:
-            layers["ensemble spread"] = model.predict_spread(small["present"], **options)
-        change = range_change(*ranges.values()) if future is not None else None
-        if change is not None:
-            layers["future suitability"] = model.predict(small["future"], **options)
-            layers["range change"] = change_codes(change).sel(species=list(shown))
+        ranges = {period: as_raster(rule.transform(each)) for period, each in probability.items()}
+        change = None if future is None else range_change(ranges["present"], ranges["future"])
+        layers = _species_layers(model, samples, ranges["present"], change, shown)
         plain = [name for name, dims in model.schema_.layout.items() if not dims]
-        novelty = {p: mess(each, sites, covariates=plain) for p, each in small.items() if plain}
+        novelty = {
+            period: mess(each, sites, covariates=plain) for period, each in samples.items() if plain
+        }
         # Uncalibrated probabilities may be far too low to add up.
         summed = ranges if model.calibration_ == "records" else probability
         totals = {period: richness(each) for period, each in summed.items()}
-        sizes = range_sizes(ranges["present"]) if has_areas(maps.grid) else None
-        layers, maps.richness, maps.novelty, sizes = dask.compute(layers, totals, novelty, sizes)
+        areas = _areas(ranges["present"], change) if has_areas(maps.grid) else {}
+        # In one run, so that each period is predicted only once.
+        layers, maps.richness, maps.novelty, areas = dask.compute(layers, totals, novelty, areas)
         maps.layers = {label: Layers.of(layer, pixels) for label, layer in layers.items()}
-        if sizes is not None:
-            maps.areas["range km²"] = sizes["km2"].to_series().round().astype("Int64")
-            if change is not None:
-                percent = change_areas(change).set_index("species")["percent"]
-                maps.areas["range change %"] = percent.round().astype("Int64")
+        for label, values in areas.items():
+            maps.areas[label] = values.to_series().round().astype("Int64")
         return maps
 
     def novel_percent(self, period: str) -> float:
@@ -167,7 +187,9 @@ class Maps:
         return 100 * (similarity < 0).sum() / max(np.isfinite(similarity).sum(), 1)
 
 
-def open_cube(model: Any, source: Any, like: Any = None) -> Any:
+def open_cube(
+    model: SpeciesModel, source: CubeSource, like: xr.Dataset | None = None
+) -> xr.Dataset:
     """Files do not say which layers are categories, and those must not be interpolated."""
     return open_covariates(source, categorical=model.schema_.categorical, like=like)
 
@@ -179,11 +201,41 @@ def _for_all_periods(binarizer: Binarizer, present: xr.DataArray) -> Binarizer:
     return binarizer
 
 
-def _sample(model: Any, cube: Any, pixels: int) -> Any:
+def _species_layers(
+    model: SpeciesModel,
+    samples: Mapping[str, xr.Dataset],
+    ranges: xr.DataArray,
+    change: xr.Dataset | None,
+    shown: pd.Index,
+) -> dict[str, xr.DataArray]:
+    """The lazy maps of the species that are shown. Their units have been checked already."""
+    present = samples["present"]
+    layers = {
+        "suitability": model.predict(present, species=shown, check_units=False),
+        "range": ranges.sel(species=list(shown)),
+    }
+    if model.n_members_ > 1:
+        layers["ensemble spread"] = model.predict_spread(present, species=shown, check_units=False)
+    if change is not None:
+        future = samples["future"]
+        layers["future suitability"] = model.predict(future, species=shown, check_units=False)
+        layers["range change"] = change_codes(change).sel(species=list(shown))
+    return {label: as_raster(layer) for label, layer in layers.items()}
+
+
+def _areas(ranges: xr.DataArray, change: xr.Dataset | None) -> dict[str, xr.DataArray]:
+    areas = {"range km²": range_sizes(ranges)["km2"]}
+    if change is not None:
+        areas["range change %"] = percent_change(*(change[f"{kind}_km2"] for kind in KINDS))
+    return areas
+
+
+def _sample(model: SpeciesModel, cube: xr.Dataset, pixels: int) -> xr.Dataset:
     layout = model.schema_.layout
     require_names(layout, cube.data_vars, "covariates")
     own = {"y", "x"}.union(*layout.values())
-    if others := [dim for dim in cube[list(layout)].dims if dim not in own]:
+    others = [dim for dim in cube[list(layout)].dims if dim not in own]
+    if others:
         raise ValueError(
             f"Expected a cube of one time, found the dimension {list_names(others)}. "
             "Select along it first, with .sel() or .isel()."

@@ -2,15 +2,18 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
+
+import pandas as pd
 
 import sdmkit
 from sdmkit.analysis.scoring.metrics import METRICS
+from sdmkit.binarize.base import Binarizer
 from sdmkit.core.names import list_names
 from sdmkit.core.summary import Summary
 from sdmkit.data.rasters.grids import describe_bounds
 from sdmkit.data.records.dropped import list_reasons
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.model.summary import list_settings, settings_of
 from sdmkit.view.describe import describe
 from sdmkit.view.report.analyses import Maps, Validation
@@ -39,12 +42,12 @@ def software() -> str:
     return f"sdmkit {sdmkit.__version__} on Python {platform.python_version()}, with {libraries}."
 
 
-def citations(model: Any, validation: Validation, maps: Maps | None) -> list[str]:
+def citations(model: SpeciesModel, validation: Validation, maps: Maps | None) -> list[str]:
     """Those of the methods that were used."""
     used = {kind.__name__ for kind in type(model).__mro__} | {"ODMAP"}
     if maps is not None:
         used |= {type(maps.binarizer).__name__, "MESS"}
-    if "boyce" in _metrics(validation.scores) + _metrics(validation.surveys):
+    if "boyce" in _metrics(validation.scores) + _metrics(validation.survey_scores):
         used.add("Boyce")
     own = f"The sdmkit developers. sdmkit, version {sdmkit.__version__}."
     known = [text for name, text in CITATIONS.items() if name in used]
@@ -52,7 +55,7 @@ def citations(model: Any, validation: Validation, maps: Maps | None) -> list[str
 
 
 def odmap(
-    model: Any, sites: Sites, validation: Validation, maps: Maps | None, sources: list[str]
+    model: SpeciesModel, sites: Sites, validation: Validation, maps: Maps | None, sources: list[str]
 ) -> list[Summary]:
     """ODMAP's five sections. An item that the run cannot tell is marked as open."""
     sections = {
@@ -71,11 +74,11 @@ def odmap(
     ]
 
 
-def binarizer_name(binarizer: Any) -> str:
+def binarizer_name(binarizer: Binarizer) -> str:
     return f"{type(binarizer).__name__}({list_settings(settings_of(binarizer)[0])})"
 
 
-def _overview(model: Any, sites: Sites, maps: Maps | None) -> dict[str, str]:
+def _overview(model: SpeciesModel, sites: Sites, maps: Maps | None) -> dict[str, str]:
     extent = resolution = ""
     if maps is not None:
         extent, resolution = str(maps.grid), f"{maps.grid.dx:.6g} × {maps.grid.dy:.6g}"
@@ -100,7 +103,9 @@ def _overview(model: Any, sites: Sites, maps: Maps | None) -> dict[str, str]:
     }
 
 
-def _data(model: Any, sites: Sites, validation: Validation, sources: list[str]) -> dict[str, str]:
+def _data(
+    model: SpeciesModel, sites: Sites, validation: Validation, sources: list[str]
+) -> dict[str, str]:
     about, scores, surveys = describe(sites).lines, validation.scores, validation.surveys
     folds = "None" if scores is None else scores.attrs.get("cv", "Cross-validation")
     return {
@@ -111,27 +116,24 @@ def _data(model: Any, sites: Sites, validation: Validation, sources: list[str]) 
         "Data cleaning": list_reasons(sites.dropped) or "No record was left out here",
         "Background data": sites.background,
         "Validation data": folds,
-        "Test data": "None" if surveys is None else f"{len(validation.predicted):,} surveys",
+        "Test data": "None" if surveys is None else f"{len(surveys.predicted):,} surveys",
         "Predictor variables": list_names(model.schema_.covariates, 200),
         "Coordinate reference system": about.get("crs", ""),
     }
 
 
-def _model(model: Any, maps: Maps | None) -> dict[str, str]:
+def _model(model: SpeciesModel, maps: Maps | None) -> dict[str, str]:
     given, chosen = settings_of(model, model.settings_)
     about = describe(model).lines
-    members = (given | chosen).get("n_members", 1)
+    ensemble = f"The mean log intensity of {model.n_members_} members"
+    tuning = "Settings tuned by cross-validation"
     return {
         "Variable pre-selection": "",
         "Multicollinearity": "See the covariates' VIFs under Data",
         "Model settings": list_settings(given | chosen),
-        "Model selection": "Settings tuned by cross-validation"
-        if model.tuning_ is not None
-        else "",
-        "Model ensembles": f"The mean log intensity of {members} networks"
-        if members > 1
-        else "None",
-        "Variable importance": "The fall in training AUC when a covariate is permuted",
+        "Model selection": "" if model.tuning_ is None else tuning,
+        "Model ensembles": ensemble if model.n_members_ > 1 else "None",
+        "Variable importance": "The decrease in training AUC when a covariate is permuted",
         "Probabilities": about["probabilities"],
         "Threshold selection": "None" if maps is None else binarizer_name(maps.binarizer),
     }
@@ -141,22 +143,25 @@ def _prediction(maps: Maps | None) -> dict[str, str]:
     if maps is None:
         return {"Prediction unit": "", "Uncertainty quantification": ""}
     novel = (f"{maps.novel_percent(period):.1f}% of {period} cells" for period in maps.novelty)
+    spread = "The standard deviation between the ensemble's members"
     return {
         "Prediction unit": "Cloglog suitability; presence and absence; species richness",
         "Extrapolation": "Covariates are clamped to their training range",
         "Novel environments": f"MESS is negative in {' and '.join(novel)}" if maps.novelty else "",
-        "Algorithmic uncertainty": "The standard deviation between the ensemble's members"
-        if "ensemble spread" in maps.layers
-        else "",
+        "Algorithmic uncertainty": spread if "ensemble spread" in maps.layers else "",
         "Scenarios": "" if "future" in maps.richness else "None",
     }
 
 
 def _performance(validation: Validation) -> str:
-    tables = {"held-out records": validation.scores, "surveys": validation.surveys}
-    parts = [f"On {data}: {', '.join(_metrics(t))}" for data, t in tables.items() if t is not None]
+    tables = {"held-out records": validation.scores, "surveys": validation.survey_scores}
+    parts = [
+        f"On {data}: {', '.join(_metrics(table))}"
+        for data, table in tables.items()
+        if table is not None
+    ]
     return ". ".join(parts) or "None"
 
 
-def _metrics(table: Any) -> list[str]:
-    return [name for name in getattr(table, "columns", ()) if name in METRICS]
+def _metrics(table: pd.DataFrame | None) -> list[str]:
+    return [] if table is None else [name for name in table.columns if name in METRICS]

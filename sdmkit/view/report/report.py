@@ -1,10 +1,8 @@
 """A whole study in one HTML file."""
 
-import os
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
@@ -14,29 +12,32 @@ from sdmkit.analysis.explaining.responses import response_curves
 from sdmkit.analysis.samples import require_sites
 from sdmkit.analysis.scoring.evaluate import count_records
 from sdmkit.binarize import MaxExp
+from sdmkit.binarize.base import Binarizer
 from sdmkit.binarize.rules import RuleLike, resolve_rule
 from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names, require_names
+from sdmkit.core.types import FilePath, Names
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.view.pages import render
 from sdmkit.view.plot.interactive_map import map_data, new_page
 from sdmkit.view.report import odmap, sections
-from sdmkit.view.report.analyses import Maps, Validation, open_cube
+from sdmkit.view.report.analyses import CubeSource, Maps, ReportFolds, Validation, open_cube
 
 
 def report(
-    model: Any,
+    model: SpeciesModel,
     sites: Sites,
-    path: str | os.PathLike[str],
+    path: FilePath,
     *,
-    cube: Any = None,
-    future: Any = None,
-    surveys: Any = None,
-    cv: Any = "auto",
+    cube: CubeSource | None = None,
+    future: CubeSource | None = None,
+    surveys: pd.DataFrame | None = None,
+    cv: ReportFolds = "auto",
     scores: pd.DataFrame | None = None,
     threshold: RuleLike = "max-tss",
-    binarizer: Any = None,
-    species: Any = None,
+    binarizer: Binarizer | None = None,
+    species: Names = None,
     max_species: int = 50,
     show_records: bool = True,
     title: str = "Species distribution models",
@@ -49,24 +50,26 @@ def report(
     Parameters
     ----------
     model, sites
-        Any of our estimators, and the ``Sites`` that it was fitted on.
+        Any fitted species model, and the ``Sites`` that it was fitted on.
     path
-        The file, which appears only when it is whole.
+        The file to write. It appears only when it is complete.
     cube, future
-        Covariates to map, and those of another time on the same land. Large rasters are sampled.
+        The covariates to map, and those of another time in the same area. Each is a cube, or
+        anything that `open_covariates` accepts. Large rasters are sampled.
     surveys
         Presence-absence surveys to test on. They need ``cube``, or columns of covariates.
     cv
         Folds, as for :func:`cross_validate`, or False for none. ``"auto"`` runs ten spatial folds
-        for up to 200 species and 100,000 sites, and says so where it does not.
+        for up to 200 species and 100,000 sites, and otherwise notes that it did not.
     scores
         The result of an earlier :func:`cross_validate`, which is then not run again.
     threshold
         The rule for TSS, omission and F1, as in `SpeciesThreshold`. It cannot be a number, because
         the folds are scored on suitability and the surveys on probability.
     binarizer
-        What makes ranges of probabilities, fitted if it learns. By default
-        ``MaxExp("f1", average="macro")``, whose thresholds for the present hold for the future.
+        The binarizer that turns probabilities into ranges. If it learns from surveys, fit it first.
+        The default is ``MaxExp("f1", average="macro")``. Its thresholds for the present are also
+        used for the future.
     species, max_species
         The species that get maps and curves; by default the ``max_species`` with most records.
         Tables cover all species.
@@ -92,12 +95,12 @@ def report(
     with new_page(path, overwrite) as draft:
         # The quick steps come first, so that a wrong input fails before the folds are fitted.
         maps, validation = None, Validation()
-        if cube is not None:
-            cube = open_cube(model, cube)
+        present = None if cube is None else open_cube(model, cube)
+        if present is not None:
             binarizer = MaxExp("f1", average="macro") if binarizer is None else binarizer
-            maps = Maps.compute(model, sites, cube, future, binarizer, shown)
+            maps = Maps.compute(model, sites, present, future, binarizer, shown)
         if surveys is not None:
-            validation.score_surveys(model, sites, surveys, cube, threshold)
+            validation.score_surveys(model, sites, surveys, present, threshold)
         if scores is None:
             validation.cross_validate(model, sites, cv, threshold, progress)
         else:
@@ -121,7 +124,7 @@ def report(
     return Path(path).expanduser()
 
 
-def _choose_species(model: Any, sites: Sites, species: Any, most: int) -> pd.Index:
+def _choose_species(model: SpeciesModel, sites: Sites, species: Names, most: int) -> pd.Index:
     require_count("max_species", most)
     if species is not None:
         return choose_names(species, model.species_, "species")
@@ -130,22 +133,22 @@ def _choose_species(model: Any, sites: Sites, species: Any, most: int) -> pd.Ind
 
 
 def _explain(
-    model: Any,
+    model: SpeciesModel,
     sites: Sites,
     shown: pd.Index,
     validation: Validation,
     maps: Maps | None,
     progress: bool,
-) -> dict[str, Any]:
-    falls = importance(model, sites, species=shown, n_repeats=3, progress=progress)
+) -> dict[str, object]:
+    importances = importance(model, sites, species=shown, n_repeats=3, progress=progress)
     curves = None
     if not all(model.schema_.layout.values()):
         curves = response_curves(model, sites, species=shown, at="records", n_points=41)
     parts = {
         "Data": sections.data_section(model, sites),
-        "Model": sections.model_section(model, sites, falls),
+        "Model": sections.model_section(model, sites, importances),
         "Validation": sections.validation_section(model, sites, validation),
     }
     if maps is not None:
         parts["Maps"] = sections.maps_section(model, maps)
-    return {"sections": parts, "curves": sections.curve_data(curves, falls)}
+    return {"sections": parts, "curves": sections.curve_data(curves, importances)}
