@@ -129,6 +129,7 @@ def test_other_units_stop_the_run_and_the_remedy_works(folder, cube):
         "predict model.sdm layers -o new.tif --score tss --output probability",
         "predict model.sdm layers -o new.tif --threshold max-tss --surveys surveys.csv",
         "predict model.sdm layers -o new.tif --threshold 0.3 --surveys surveys.csv",
+        "predict model.sdm layers -o new.tif --crs EPSG:4326",
         "fit records.csv layers -o new.sdm --checkpoint new.sdm",
     ],
 )

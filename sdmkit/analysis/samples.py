@@ -11,6 +11,7 @@ from sdmkit.core.arrays import is_xarray
 from sdmkit.core.memory import BLOCK_VALUES
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Columns, Names
+from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 
@@ -41,7 +42,7 @@ def record_blocks(
     present = sites.counts.tocsc()[:, sites.species.get_indexer(species)] > 0
     background = some_rows(len(sites), most or len(sites), rng)
     if len(background) == len(sites):
-        columns = columns_at(model, sites.covariates, background)
+        columns = columns_at(sites.covariates, background, model.schema_.layout)
         for span in species_blocks(len(species), len(sites)):
             observed = present[:, span].astype(np.float32).toarray()
             yield Block(span, species[span], columns, observed, background)
@@ -58,23 +59,8 @@ def record_blocks(
         observed[in_background] = part[background].toarray()
         for column, own in zip(observed.T, kept, strict=True):
             column[np.searchsorted(rows, own)] = 1
-        yield Block(
-            span, species[span], columns_at(model, sites.covariates, rows), observed, in_background
-        )
-
-
-def columns_at(
-    model: SpeciesModel, covariates: pd.DataFrame | xr.Dataset, rows: np.ndarray
-) -> Columns:
-    """The model's covariates in some rows of a DataFrame or of a Dataset along ``site``."""
-    layout = model.schema_.layout
-    require_names(layout, covariates, "covariates")
-    if is_xarray(covariates):
-        part = covariates[list(layout)].isel(site=rows).compute()
-        return {
-            name: part[name].transpose("site", *dims).to_numpy() for name, dims in layout.items()
-        }
-    return {name: covariates[name].iloc[rows].to_numpy() for name in layout}
+        columns = columns_at(sites.covariates, rows, model.schema_.layout)
+        yield Block(span, species[span], columns, observed, in_background)
 
 
 def predict_columns(
@@ -90,10 +76,7 @@ def predict_columns(
         data = xr.Dataset({name: (("site", *dims), columns[name]) for name, dims in layout.items()})
     else:
         data = pd.DataFrame(columns, copy=False)
-    if output == "probability":
-        predicted = model.predict_proba(data, check_units=False, species=species, clamp=clamp)
-    else:
-        predicted = model.predict(data, output, check_units=False, species=species, clamp=clamp)
+    predicted = model.predict(data, output, check_units=False, species=species, clamp=clamp)
     return np.asarray(predicted.transpose("site", "species") if is_xarray(predicted) else predicted)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
@@ -96,8 +98,9 @@ def test_a_species_confined_to_the_test_fold_is_not_scored(sites):
 def test_a_species_that_a_model_leaves_out_keeps_its_reason(sites):
     class Failing(sdm.DeepMaxent):
         def fit(self, X):
+            super().fit(replace(X, counts=X.counts[:, 1:], species=X.species[1:]))
             self.failed_ = {X.species[0]: "no convergence"}
-            return super().fit(replace(X, counts=X.counts[:, 1:], species=X.species[1:]))
+            return self
 
     scores = sdm.cross_validate(Failing(steps=2), sites, 2, "auc")
     assert scores["reason"].tolist() == ["auc: no convergence", *[""] * 5] * 2
@@ -188,3 +191,14 @@ def test_species_without_a_score_do_not_count_as_pairs():
 def test_sites_without_a_fold_are_not_a_fold_of_their_own(sites):
     with pytest.raises(ValueError, match="Expected a fold for"):
         sdm.cross_validate(quick(), sites, np.resize([1, 2, np.nan], len(sites)))
+
+
+def test_models_that_differ_in_an_inner_estimator_have_different_names():
+    class Wrapper(BaseEstimator):
+        def __init__(self, inner):
+            self.inner = inner
+
+    inner = [Ridge(1.0), Ridge(2.0), Lasso(1.0), Ridge(1.0, random_state=5)]
+    names = [validation.identify(Wrapper(each)) for each in inner]
+    assert len(set(names)) == 3
+    assert names[0] == names[3]

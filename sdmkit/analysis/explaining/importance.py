@@ -9,7 +9,6 @@ lazy import xarray as xr
 
 from sdmkit.analysis.samples import (
     Block,
-    columns_at,
     predict_columns,
     record_blocks,
     require_sites,
@@ -22,6 +21,7 @@ from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names
 from sdmkit.core.types import Columns, Covariates, Names, Seed, Table
 from sdmkit.data.pairing import Observations
+from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.inputs import covariates_at
@@ -108,7 +108,8 @@ def _survey_blocks(
     rows = np.flatnonzero(~np.isnan(pair.predicted).all(axis=1))
     if isinstance(covariates, np.ndarray):
         covariates = pd.DataFrame(covariates, columns=list(model.schema_.covariates))
-    columns, positions = columns_at(model, covariates, rows), model.species_.get_indexer(names)
+    columns = columns_at(covariates, rows, model.schema_.layout)
+    positions = model.species_.get_indexer(names)
     for span in species_blocks(len(names), len(rows)):
         own = pair.observed[np.ix_(rows, positions[span])]
         yield Block(span, names[span], columns, own, np.arange(len(rows)))

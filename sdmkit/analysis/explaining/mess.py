@@ -13,6 +13,7 @@ from sdmkit.core.lift import map_covariates
 from sdmkit.core.missing import is_missing
 from sdmkit.core.names import choose_names, list_names
 from sdmkit.core.types import Columns, Covariates, Memory, Names, Table
+from sdmkit.data.sites.columns import is_categorical
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.schema import Categorical, Schema, as_numbers
 
@@ -108,19 +109,24 @@ def _learn(reference: Sites | Table, chosen: Names) -> dict[Hashable, np.ndarray
                 f"Expected one value of {name!r} at each site, found more. Use covariates=."
             )
         values = layer.to_numpy()
-        if layer.dtype.name == "category" or (is_xarray(layer) and layer.attrs.get("categorical")):
+        if is_categorical(layer):
             values = values[pd.notna(values)]
-            found = pd.DataFrame({name: pd.Categorical(values)})
-            if len(values):
-                known[name] = Schema.measure(found, 1 << 27).covariates[name]  # type: ignore[assignment]
         else:
             values = as_numbers(name, values)
             # The values of Sites were checked already, and may be real depths of -9999.
             missing = np.isnan(values) if isinstance(reference, Sites) else is_missing(values)
-            known[name] = values = np.sort(values[~missing])
+            values = np.sort(values[~missing])
         if not len(values):
             raise ValueError(f"Expected values of {name!r} in the reference, found none.")
+        known[name] = _categories_of(name, values) if is_categorical(layer) else values
     return known
+
+
+def _categories_of(name: Hashable, values: np.ndarray) -> Categorical:
+    """As a model would learn them, so that both match categories in the same way."""
+    covariate = Schema.measure(pd.DataFrame({name: pd.Categorical(values)})).covariates[name]
+    assert isinstance(covariate, Categorical)
+    return covariate
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 lazy import xarray as xr
 
 from sdmkit.analysis.samples import (
-    columns_at,
     predict_columns,
     require_sites,
     some_rows,
@@ -21,6 +20,7 @@ from sdmkit.core.checks import require_count, require_option
 from sdmkit.core.names import choose_names, require_names
 from sdmkit.core.scales import OUTPUT_SCALES
 from sdmkit.core.types import Columns, Names, Seed
+from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.schema import Categorical, Continuous
@@ -106,7 +106,7 @@ def response_curves(
 
     if sites is not None and kind == "partial":
         rows = some_rows(len(sites), n_sites, np.random.default_rng(random_state))
-        settings = columns_at(model, sites.covariates, rows)
+        settings = columns_at(sites.covariates, rows, model.schema_.layout)
         responses = np.vstack([_sweep(predict, settings, [axis], names) for axis in axes])
     elif sites is not None and at == "records":
         responses = _at_records(predict, model, sites, axes, names)
@@ -209,7 +209,8 @@ def _at_records(
 ) -> np.ndarray:
     counts = _counts(sites, species)
     recorded = np.unique(counts.indices)
-    columns, counts = columns_at(model, sites.covariates, recorded), counts[recorded]
+    columns = columns_at(sites.covariates, recorded, model.schema_.layout)
+    counts = counts[recorded]
     responses = np.full((sum(len(axis.values) for axis in axes), len(species)), np.nan)
     for position in np.flatnonzero(np.diff(counts.indptr)):
         own = slice(*counts.indptr[position : position + 2])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from tqdm.auto import tqdm
 
 from sdmkit.analysis.samples import predict_columns, record_blocks, require_sites
@@ -115,13 +115,15 @@ def describe_folds(cv: Folds, n_folds: int) -> str:
 
 
 def identify(model: SpeciesModel) -> str:
-    """The model's kind and the settings that shape its scores."""
+    """The model's kind and the settings that affect its scores, with those of inner estimators."""
     incidental = ("device", "memory", "progress", "random_state")
-    settings = model.get_params(deep=False).items()
-    plain = {
-        name: value for name, value in settings if np.isscalar(value) and name not in incidental
-    }
-    return f"{type(model).__name__}({list_settings(plain)})"
+    settings: dict[str, object] = {}
+    for name, value in model.get_params(deep=True).items():
+        if isinstance(value, BaseEstimator):
+            settings[name] = type(value).__name__
+        elif np.isscalar(value) and name.split("__")[-1] not in incidental:
+            settings[name] = value
+    return f"{type(model).__name__}({list_settings(settings)})"
 
 
 def _describe_threshold(thresholds: Rule | np.ndarray) -> str:

@@ -37,7 +37,8 @@ class Layers:
 
     @classmethod
     def of(cls, raster: xr.DataArray, max_pixels: int) -> Layers:
-        if others := [dim for dim in raster.dims if dim not in ("species", "y", "x")]:
+        others = [dim for dim in raster.dims if dim not in ("species", "y", "x")]
+        if others:
             raise ValueError(
                 f"Expected one map of each species, found also the dimension {list_names(others)}. "
                 "Select along it first, with .sel() or .isel()."
