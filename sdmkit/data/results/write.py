@@ -118,7 +118,7 @@ def _explaining_a_full_disk(paths: list[Path], *unexplained: type[Exception]) ->
         if code not in _NO_ROOM and not isinstance(error, unexplained):
             raise
         raise OSError(
-            code or errno.ENOSPC,
+            code if code in _NO_ROOM else errno.ENOSPC,  # GDAL has error numbers of its own
             f"Could not write {', '.join(map(str, paths))} ({error.__cause__ or error}): the disk "
             "is probably full, or a quota reached. Any old output is untouched. Make room, then "
             "repeat the call to resume.",

@@ -1,5 +1,6 @@
 """Overwriting, failed and killed runs, and a cluster of real processes."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -220,10 +221,11 @@ def test_a_geotiff_that_is_cut_short_is_never_reported_as_written(tmp_path, n_sp
         for lacking in (5, 100, size // 10, size // 2):
             resource.setrlimit(resource.RLIMIT_FSIZE, (size - lacking, limits[1]))
             try:
-                with pytest.raises(OSError, match="disk is probably full"):
+                with pytest.raises(OSError, match="disk is probably full") as caught:
                     write(result, tmp_path / "r.tif", compression=compression)
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            assert caught.value.errno in (errno.ENOSPC, errno.EFBIG)
     assert not (tmp_path / "r.tif").exists()
 
 
