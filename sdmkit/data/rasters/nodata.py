@@ -10,8 +10,6 @@ from sdmkit.core.missing import HUGE, NODATA_CODES, is_ordinary
 
 #: Numbers that files use for nodata without declaring it. The first three can be real values.
 SUSPECT_CODES = (9999, -999, -999.9, *NODATA_CODES)
-# model/schema.py still builds its codes from these two.
-SENTINELS, INT32_SENTINELS = SUSPECT_CODES, ()
 
 #: Gives stored numbers from across a layer. It is called only when a block holds a suspect code.
 type Sample = Callable[[], np.ndarray]
