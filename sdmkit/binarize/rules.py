@@ -34,8 +34,8 @@ class SortedPredictions:
 
     def confusion(self, thresholds: np.ndarray | float) -> tuple[np.ndarray, ...]:
         """The counts (tp, fp, fn, tn) at each threshold."""
-        fn = np.asarray(np.searchsorted(self.present, thresholds))
-        tn = np.searchsorted(self.all, thresholds) - fn
+        fn = np.asarray(self.present.searchsorted(thresholds))
+        tn = self.all.searchsorted(thresholds) - fn
         return self.n_present - fn, self.n_absent - tn, fn, tn
 
 
@@ -86,7 +86,7 @@ def _best_threshold(score: Score, species: SortedPredictions) -> float:
     any_value = score.family == "custom"
     candidates = np.append(np.unique(species.all), np.inf) if any_value else species.present
     reached = score(*species.confusion(candidates))
-    return float(candidates[np.argmax(reached >= reached.max() - TIE)])
+    return float(candidates[(reached >= reached.max() - TIE).argmax()])
 
 
 def _percentile(percent: Fraction, species: SortedPredictions) -> float:

@@ -31,12 +31,13 @@ class Score:
     function: ScoreFunction | None = None
 
     def __call__(self, *confusion: ArrayLike) -> np.ndarray:
-        counts = np.broadcast_arrays(*(np.asarray(count, np.float64) for count in confusion))
+        counts: Sequence[np.ndarray] = [np.asarray(count, np.float64) for count in confusion]
         tp, fp, fn, tn = counts
         if self.family == "tss":
             return tp / np.maximum(tp + fn, 1) + tn / np.maximum(tn + fp, 1) - 1
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.function is not None:
+                counts = np.broadcast_arrays(*counts)
                 values = _call_custom(self.function, counts)
             else:
                 hits = (1 + self.miss_weight) * tp if self.family == "f" else tp
