@@ -10,9 +10,9 @@ from scipy import sparse
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.missing import is_missing
 from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.core.types import Names, Predictions, Settings, Table
-from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
 from sdmkit.data.records.species import ONLY_SPECIES
 from sdmkit.data.sites.sites import Sites
@@ -109,7 +109,7 @@ def without_nodata(table: pd.DataFrame) -> pd.DataFrame:
     for position, (_, column) in enumerate(table.items()):
         if column.dtype.kind in "if":
             values = column.to_numpy(np.float64, na_value=np.nan)
-            table.isetitem(position, Coding().decode(values, np.float64, values.view))
+            table.isetitem(position, np.where(is_missing(values), np.nan, values))
     return table
 
 
