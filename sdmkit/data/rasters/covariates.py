@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 lazy from odc.geo.geobox import GeoBox
 
+from sdmkit.core.missing import Nodata
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Crs, FilePath, Raster
 from sdmkit.data.crs import as_wkt, transformer
@@ -33,7 +34,7 @@ def open_covariates(
     like: RasterSource | GeoBox | Grid | None = None,
     crs: Crs | None = None,
     region: regions.Region | None = None,
-    nodata: Mapping[Hashable, float | None] | None = None,
+    nodata: Nodata | None = None,
 ) -> xr.Dataset:
     """Open rasters as one lazy Dataset on one grid, with a variable per covariate.
 
@@ -55,8 +56,9 @@ def open_covariates(
         Polygons, a file of them, or ``(west, south, east, north)`` in the cube's CRS. The cube is
         cropped to them, and a cell whose centre lies outside is missing.
     nodata
-        For named layers, a stored value that means missing, or None if there is none but what
-        the file declares. Either way, no undeclared code such as −9999 is then looked for.
+        For named layers, a stored value or a list of values that mean missing, or None if there
+        is none but what the file declares. Either way, no undeclared code such as −9999 is then
+        looked for.
 
     Returns
     -------
@@ -139,20 +141,13 @@ def _require_distinct(layers: list[Layer]) -> None:
         origins[layer.name] = layer.origin
 
 
-def _declare(
-    layers: list[Layer], categorical: Iterable[Hashable], nodata: Mapping[Hashable, float | None]
-) -> None:
-    if not isinstance(nodata, Mapping):
-        raise ValueError(f"Expected nodata= to map layer names to values, found {nodata!r}.")
+def _declare(layers: list[Layer], categorical: Iterable[Hashable], nodata: Nodata) -> None:
     categorical = [categorical] if isinstance(categorical, str) else list(categorical or ())
-    require_names([*categorical, *nodata], [layer.name for layer in layers], "layers")
     for layer in layers:
+        layer.coding = layer.coding.with_nodata(layer.name, nodata)
         if layer.name in categorical:
             layer.attrs["categorical"] = 1
-        if layer.name in nodata:
-            code = nodata[layer.name]
-            codes = layer.coding.nodata + (() if code is None else (float(code),))
-            layer.coding = replace(layer.coding, nodata=codes, suspects=())
+    require_names([*categorical, *nodata], [layer.name for layer in layers], "layers")
 
 
 def _assign_crs(layers: list[Layer], wkt: str | None) -> None:

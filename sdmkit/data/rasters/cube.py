@@ -12,6 +12,7 @@ import shapely
 import xarray as xr
 from dask.tokenize import tokenize
 
+from sdmkit.core.missing import Coding
 from sdmkit.core.names import list_names
 from sdmkit.data.rasters import regions
 from sdmkit.data.rasters.alignment import AlignedLayers
@@ -19,7 +20,6 @@ from sdmkit.data.rasters.chunk_sizes import ChunkSizes, choose_chunks
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_xarray import DECODED, ArrayStore
-from sdmkit.data.rasters.nodata import Coding
 
 
 @dataclass(frozen=True)
@@ -120,21 +120,21 @@ def _decode_dask(
     unchanged = layer.coding == Coding(suspects=()) and array.dtype == layer.dtype
     if unchanged and outline is None and _is_as_built(array):
         return array
-    decode = partial(_decode_block, layer.coding, layer.dtype, grid, outline)
+    decode = partial(_decode_block, layer, grid, outline)
     name = f"covariate-{tokenize(array, layer.identity, repr(grid), shapely.to_wkb(outline))}"
     meta = np.empty((0,) * array.ndim, layer.dtype)
     return _remember(array.map_blocks(decode, name=name, meta=meta))
 
 
 def _decode_block(
-    coding: Coding,
-    dtype: type,
+    layer: Layer,
     grid: Grid,
     outline: shapely.Geometry | None,
     block: np.ndarray,
     block_info: dict,
 ) -> np.ndarray:
-    values = coding.decode(np.asarray(block), dtype)
+    with layer.store.open() as read:
+        values = layer.decode(read, block)
     if outline is not None:
         rows, cols = (slice(*span) for span in block_info[0]["array-location"][-2:])
         values[..., regions.outside(outline, grid.window(rows, cols))] = np.nan

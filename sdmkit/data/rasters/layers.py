@@ -10,8 +10,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from sdmkit.core.missing import Coding
 from sdmkit.data.rasters.grids import Grid
-from sdmkit.data.rasters.nodata import Coding
 from sdmkit.data.snapshots import Snapshot
 
 type Window = tuple[slice, ...]
@@ -87,7 +87,7 @@ class Layer:
         """Decoded values of a window of the north-up grid."""
         *leading, rows, cols = window
         stored = read(self.band, (*leading, *self._in_store(rows, cols)))
-        return self.north_up(self._decode(read, stored))
+        return self.north_up(self.decode(read, stored))
 
     def read_cells(self, read: Read, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """Decoded values of single cells of the north-up grid."""
@@ -95,7 +95,7 @@ class Layer:
             read(self.band, self._in_store(slice(row, row + 1), slice(col, col + 1)))
             for row, col in zip(rows.tolist(), cols.tolist(), strict=True)
         ]
-        return self._decode(read, np.ma.concatenate(stored)).ravel()
+        return self.decode(read, np.ma.concatenate(stored)).ravel()
 
     def _in_store(self, rows: slice, cols: slice) -> Window:
         if self.south_up:
@@ -104,10 +104,16 @@ class Layer:
             cols = slice(self.grid.width - cols.stop, self.grid.width - cols.start)
         return rows, cols
 
-    def _decode(self, read: Read, stored: np.ndarray) -> np.ndarray:
+    def decode(self, read: Read, stored: np.ndarray) -> np.ndarray:
+        """Values of some stored numbers. ``read`` gives others, by which a code is judged."""
         callers_own = self.store.snapshot is None
         sample = partial(self._sample, read)
-        values = self.coding.decode(np.ma.getdata(stored), self.dtype, sample, copy=callers_own)
+        # What lies under a mask is no code of the layer.
+        numbers = np.ma.filled(stored, 0)
+        try:
+            values = self.coding.decode(numbers, self.dtype, self.name, sample, copy=callers_own)
+        except ValueError as error:
+            raise ValueError(f"In {self.origin}: {error}") from None
         if np.ma.is_masked(stored):
             values[np.ma.getmaskarray(stored)] = np.nan
         return values
@@ -129,8 +135,8 @@ class Layer:
         height, width = self.grid.height, self.grid.width
         if height * width <= SAMPLE_CELLS:
             return [(slice(0, height), slice(0, width))]
-        striped = self.block[-1] >= width
-        cols = width if striped else min(width, 256)
+        # The windows ignore how the layer is stored, so that its chunks don't change its values.
+        cols = min(width, max(512, SAMPLE_CELLS // SAMPLE_WINDOWS // height))
         rows = min(height, max(1, SAMPLE_CELLS // SAMPLE_WINDOWS // cols))
         windows: list[Window] = []
         for down in range(SAMPLE_WINDOWS):

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,10 +18,10 @@ from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader
 
+from sdmkit.core.missing import Coding
 from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
-from sdmkit.data.rasters.nodata import Coding, suspect_codes
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.snapshots import Snapshot, file_stamp
 
@@ -204,9 +204,11 @@ def _require_whole(dataset: DatasetReader, source: Source) -> None:
 def _coding(dataset: DatasetReader, i: int) -> Coding:
     # rasterio's masked reading passes over the nodata value of a file that has a mask band too.
     nodata = dataset.nodatavals[i]
-    return Coding(
+    # Many programs declare NaN for every file of floats, whatever codes it holds.
+    declared = nodata is not None and not np.isnan(nodata)
+    return replace(
+        Coding.of_type(np.dtype(dataset.dtypes[i]), declares_nodata=declared),
         nodata=() if nodata is None else (nodata,),
-        suspects=suspect_codes(np.dtype(dataset.dtypes[i]), declares_nodata=nodata is not None),
         scale=dataset.scales[i],
         offset=dataset.offsets[i],
     )

@@ -14,14 +14,13 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from sdmkit.core.axes import AXIS_NAMES
-from sdmkit.core.missing import HUGE
+from sdmkit.core.missing import HUGE, Coding
 from sdmkit.core.names import list_names
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
-from sdmkit.data.rasters.nodata import Coding, suspect_codes
 from sdmkit.data.rasters.sources import Source, natural_key
 from sdmkit.data.snapshots import Snapshot, file_stamp, open_stored
 
@@ -248,7 +247,10 @@ def _coding(array: xr.DataArray, *, from_file: bool) -> Coding:
         same_type = getattr(array.attrs.get(name), "dtype", object) == array.dtype
         return _stored_numbers(array, name) if same_type and from_file else []
 
-    suspects = suspect_codes(_stored_dtype(array), declares_nodata=bool(_declared_nodata(array)))
+    # xarray moves a declaration to the encoding when it applies it.
+    applied = [*np.ravel(array.encoding.get(name, ())).astype(float) for name in NODATA_ATTRS]
+    declared = bool(_declared_nodata(array)) or not np.isnan(applied).all()
+    suspects = Coding.of_type(_stored_dtype(array), declares_nodata=declared).suspects
     return Coding(
         suspects=() if array.encoding.get(DECODED) else suspects,
         valid_range=(

@@ -11,6 +11,7 @@ import numpy as np
 import rasterio
 import xarray as xr
 
+from sdmkit.core.missing import Coding
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
@@ -19,7 +20,6 @@ from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_gdal import gdal_layers
 from sdmkit.data.rasters.layers_xarray import array_layers
-from sdmkit.data.rasters.nodata import SUSPECT_CODES
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.results.labels import labelled_dataset
 from sdmkit.data.results.write import write
@@ -125,6 +125,7 @@ def _layers(source: Packed, wkt: str | None) -> list[Layer]:
         layer = by_band[int(band)]
         coding = replace(layer.coding, scale=scale, offset=offset)
         if not np.isnan(nodata):  # terra's NAflag
-            coding = replace(coding, nodata=(*coding.nodata, nodata), suspects=SUSPECT_CODES)
+            suspects = Coding.of_type(layer.stored_dtype, declares_nodata=True).suspects
+            coding = replace(coding, nodata=(*coding.nodata, nodata), suspects=suspects)
         layers.append(replace(layer, grid=grid, coding=coding))
     return layers

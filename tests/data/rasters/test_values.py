@@ -6,6 +6,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sdmkit as sdm
+from sdmkit.core.missing import mask_column
 
 
 @pytest.mark.parametrize(
@@ -14,8 +15,8 @@ import sdmkit as sdm
         *[("f4", np.nan, np.nan), ("f4", 0.1, 0.1), ("u1", 0, 0), ("f8", -1.7e308, -1.7e308)],
         *[("f4", -3.4e38, None), ("f4", -3.39999e38, -3.4028235e38), ("f4", 9.96921e36, None)],
         *[("f4", -9999, None), ("f4", -9999, np.nan), ("f4", -999.9, None), ("i2", -32768, -9999)],
-        *[("i4", -(2**31), None), ("u2", 65535, None), ("u1", 255, None), ("i1", -128, None)],
-        *[("f4", np.inf, None), ("f4", 9999, None), ("i2", -999, None), ("f4", -np.inf, -9999)],
+        *[("i4", -(2**31), None), ("u4", 2**32 - 1, None), ("i2", -999, -1)],
+        *[("f4", np.inf, None), ("i2", -999, None), ("f4", -np.inf, -9999)],
     ],
 )
 def test_nodata_declared_or_not_is_missing(raster, small_chunks, dtype, stored, declared):
@@ -40,6 +41,55 @@ def test_real_values_that_look_like_sentinels_stay(raster, small_chunks, values)
     assert_array_equal(
         sdm.open_covariates(raster("a.tif", values, at=(0, 9, 0.01, 0.01))).a, values
     )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code", "low", "high"),
+    [
+        *[("u1", 255, 1, 9), ("u1", 255, 0, 200), ("u2", 65535, 1, 99), ("i2", 32767, 1, 99)],
+        *[("i1", -128, 1, 99), ("f4", 9999, 0, 3000), ("f4", -999, -550, 300)],
+    ],
+)
+def test_a_code_that_may_be_real_is_a_question(raster, small_chunks, dtype, code, low, high):
+    values = np.random.default_rng(0).integers(low, high, (40, 40)).astype(dtype)
+    values[:5] = code
+    path = raster("a.tif", values)
+    with pytest.raises(ValueError, match=rf"a\.tif.*nodata=\{{'a': {code}\}}.*'a': None"):
+        sdm.open_covariates(path).load()
+    assert_array_equal(sdm.open_covariates(path, nodata={"a": None}).a, values)
+    assert_array_equal(sdm.open_covariates(path, nodata={"a": code}).a.isnull(), values == code)
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("u1", 255), ("f4", 9999)])
+def test_a_file_that_declares_its_nodata_is_trusted(raster, dtype, code):
+    path = raster("a.tif", np.array([[0, 1, 2, code]], dtype), nodata=0)
+    assert_array_equal(sdm.open_covariates(path).a, [[np.nan, 1, 2, code]])
+
+
+@pytest.mark.parametrize("chunks", [None, -1, 7])
+def test_codes_mean_the_same_in_any_chunks_and_in_a_table(chunks):
+    def read(values):
+        data = xr.DataArray(values, {"y": range(30, 0, -1), "x": range(400)}, name="a")
+        return sdm.open_covariates(data.chunk({"y": chunks}) if chunks else data).a.values
+
+    depths = np.arange(-10_500.0, 1500).reshape(30, -1)
+    assert_array_equal(read(depths), depths)
+    assert_array_equal(mask_column(depths.ravel(), "a"), depths.ravel())
+    coded = np.where(depths < 0, -999, depths)
+    assert_array_equal(np.isnan(read(coded)), depths < 0)
+    assert_array_equal(np.isnan(mask_column(coded.ravel(), "a")), depths.ravel() < 0)
+    capped = np.where(depths < 0, 9999, depths)
+    for call in (lambda: read(capped), lambda: mask_column(capped.ravel(), "a")):
+        with pytest.raises(ValueError, match=r"nodata={'a': 9999}"):
+            call()
+
+
+def test_nodata_takes_several_codes(raster):
+    path = raster("a.tif", np.array([[1, 249, 254, 255]], "u1"))
+    for codes in ([249, 254, 255], range(249, 256), np.array([249, 254, 255])):
+        assert sdm.open_covariates(path, nodata={"a": codes}).a.count() == 1
+    with pytest.raises(ValueError, match="nodata= of 'a'"):
+        sdm.open_covariates(path, nodata={"a": "sea"})
 
 
 def test_a_sentinel_amid_real_values_shows_as_a_spike(raster):
