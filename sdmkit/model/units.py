@@ -2,10 +2,10 @@
 
 Clamping would turn such a layer into a constant and give a smooth, wrong map. A warmer climate
 shifts a layer by a few degrees; other units stretch it by a power of ten or move it by 273.
-In another place anything can differ, so there a layer's name helps to tell which it is.
+In another place most layers can differ by any amount, so there only a temperature can be judged.
+The judgement uses the numbers alone: a layer's name, in whatever language, plays no part.
 """
 
-import re
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -24,18 +24,8 @@ SAMPLE_SITES = 5000
 WARMING, ICE_AGE = 6.0, 10.0
 REMEDY = "Convert the layer, or pass check_units=False if it is right."
 
-_TEMPERATURE = re.compile(
-    r"(?!.*(seas|range|diurn|iso|var|sum(?!mer)|std|sd|cv))"
-    r".*(bio_?0?(1|5|6|8|9|10|11)(?!\d)|temp(erature)?(?![a-z])"
-    r"|(?<![a-z])(tas(min|max)?|t_?(min|max|avg|mean)|sst|lst)(?![a-z]))",
-    re.IGNORECASE,
-)
-#: Layers that differ tenfold and more between real places.
-_WIDE = re.compile(
-    r".*(bio_?0?(2|3|4|7|1[2-9])(?!\d)|prec|(?<![a-z])rain|ppt|seas|elev|slope|dist"
-    r"|(?<![a-z])(pr|alt|altitude|dem)(?![a-z]))",
-    re.IGNORECASE,
-)
+#: No two places differ this much in a layer, but rain per second and rain per year do.
+IMPOSSIBLE_FACTOR = 1000
 
 
 def check_units(schema: Schema, columns: Columns) -> None:
@@ -49,26 +39,23 @@ def check_units(schema: Schema, columns: Columns) -> None:
         values = as_numbers(name, values)
         values = values[covariate.is_known(values)]
         if values.size and np.isfinite(covariate.scale).any():
-            comparisons[name] = _Comparison(str(name), covariate, values.astype(np.float64))
-    temperatures = [c for c in comparisons.values() if c.is_temperature]
+            comparisons[name] = _Comparison(covariate, values.astype(np.float64))
     matches = {name: comparison.match() for name, comparison in comparisons.items()}
     alike = {name: bool(matches[name]) or 0.5 < c.stretch < 2 for name, c in comparisons.items()}
     steady = {name: bool(matches[name]) or c.is_steady for name, c in comparisons.items()}
     for name, comparison in comparisons.items():
         # A crop or another place changes the spread of most layers, and so explains a match away.
         same_place, surely_same_place = _most_others(alike, name), _most_others(steady, name)
-        if same_place and matches[name]:
-            cause = matches[name]
-        elif comparison.is_temperature:
-            cause = comparison.other_temperature(temperatures, surely_same_place)
-        elif comparison.is_wide and not surely_same_place:
-            cause = None
-        else:
-            cause = comparison.out_of_range()
+        cause = matches[name] if same_place else None
+        if surely_same_place or comparison.is_far_off:
+            cause = cause or comparison.out_of_range()
+        cause = cause or comparison.other_temperature()
         if cause:
             raise ValueError(
                 f"Covariate {name!r} seems to be in other units than at training ({cause}): "
-                f"expected about {_span(comparison.old)}, found {_span(comparison.new)}. {REMEDY}"
+                f"expected about {_span(comparison.old)}, found {_span(comparison.new)}. "
+                f"{comparison.outside:.0%} of it is outside the training range, which very new "
+                f"conditions can also cause. {REMEDY}"
             )
 
 
@@ -90,8 +77,7 @@ class _Reading:
 class _Comparison:
     """One covariate's new values beside its training values."""
 
-    def __init__(self, name: str, trained: Continuous, values: np.ndarray) -> None:
-        self.is_temperature, self.is_wide = bool(_TEMPERATURE.match(name)), bool(_WIDE.match(name))
+    def __init__(self, trained: Continuous, values: np.ndarray) -> None:
         low, high = trained.low.min(), trained.high.max()
         self.old, self.new = trained.quantiles, np.quantile(values, QUANTILES)
         if not np.ptp(self.old):
@@ -105,11 +91,16 @@ class _Comparison:
         self.outside = np.mean((values < low) | (values > high))
         self.gap = max(low - self.new[-1], self.new[0] - high, 0)
         self.distance, self.n_values = self.gap / spread, len(values)
+        self.is_far_off = self.growth > 0 and abs(np.log10(self.growth)) > np.log10(
+            IMPOSSIBLE_FACTOR
+        )
+        # Temperatures are multiplied by ten in order to store them as whole numbers.
         self.old_is_whole, self.new_is_whole = not (low % 1 or high % 1), not (values % 1).any()
+        self.is_amount = _is_amount(self.old, low) or _is_amount(self.new, values.min())
 
     def match(self) -> str | None:
         """A conversion under which the new values are distributed as the old ones were."""
-        strayed = self.is_temperature and self.outside > 0.5
+        strayed = self.outside > 0.5 and not self.is_amount
         if self.n_values < (20 if strayed else 100):
             return None
         for reading in [*self._temperatures(), *self._factors()]:
@@ -122,18 +113,17 @@ class _Comparison:
                 return reading.cause
         return None
 
-    def other_temperature(self, temperatures: list[_Comparison], same_place: bool) -> str | None:
+    def other_temperature(self) -> str | None:
         """Units that differ wherever on Earth the two sets of values are from."""
-        old = _evident_unit(self.old, [c.old for c in temperatures], self.old_is_whole)
-        new = _evident_unit(self.new, [c.new for c in temperatures], self.new_is_whole)
-        if old is not None and old == new and not same_place:
+        if self.is_amount or self.n_values < 20:
             return None
-        # Values near freezing in °C × 10 look like °C, until the climate changes.
-        margin = 10 * ICE_AGE
-        near = self.old[0] - margin < self.new[0] and self.new[-1] < self.old[-1] + margin
-        if old is None or new is None or old == new or near:
-            return self.out_of_range()
-        return f"as {new} is to {old}"
+        old_unit, new_unit = _other_unit(self.old), _other_unit(self.new)
+        if new_unit and _is_celsius(self.old) and not self.old_is_whole:
+            return f"as {new_unit} is to °C"
+        # Inside the training range, values that look like °C may just be a cool part of it.
+        if old_unit and _is_celsius(self.new) and not self.new_is_whole and self.outside > 0.5:
+            return f"as °C is to {old_unit}"
+        return None
 
     def out_of_range(self) -> str | None:
         """A conversion that brings values from well outside the training range into it."""
@@ -169,12 +159,12 @@ class _Comparison:
             if new_unit != old_unit
         ]
         # °F is so near the other units that a change of climate cannot be allowed for as well.
-        if self.is_temperature and self.outside > 0.5:
+        if self.outside > 0.5 and not self.is_amount:
             if "°C" in _as_celsius(self.old):
                 readings.append(_Reading("as °F is to °C", self.old, (self.new - 32) / 1.8))
             if "°C" in _as_celsius(self.new):
                 readings.append(_Reading("as °C is to °F", (self.old - 32) / 1.8, self.new))
-        return [] if self.is_wide and not self.is_temperature else readings
+        return readings
 
 
 def _widths(quantiles: np.ndarray) -> np.ndarray:
@@ -194,14 +184,22 @@ def _as_celsius(quantiles: np.ndarray) -> dict[str, np.ndarray]:
     return {unit: t for unit, t in readings.items() if t[0] > -70 and t[-1] < 60}
 
 
-def _evident_unit(quantiles: np.ndarray, layers: list[np.ndarray], whole: bool) -> str | None:
-    """A temperature's unit, if it and the other temperature ``layers`` leave little doubt."""
-    possible = _as_celsius(quantiles)
-    if all("°C" in _as_celsius(layer) for layer in layers):
-        # Temperatures are multiplied by ten in order to store them as whole numbers.
-        return None if whole else "°C"
-    # Kelvin has the values that the tropics have in °C × 10.
-    return "°C × 10 or kelvin" if "°C × 10" in possible else next(iter(possible), None)
+def _is_amount(quantiles: np.ndarray, lowest: float) -> bool:
+    """Rain or slope can come close to zero without passing it. A temperature can't."""
+    return bool(lowest >= 0 and quantiles[0] < quantiles[-1] / 4)
+
+
+def _is_celsius(quantiles: np.ndarray) -> bool:
+    coldest, warmest = quantiles[0], quantiles[-1]
+    # No layer is both very cold and very hot, but one near freezing in °C × 10 looks like that.
+    return bool(coldest > -55 and warmest < 45 and not (coldest < -20 and warmest > 33))
+
+
+def _other_unit(quantiles: np.ndarray) -> str | None:
+    """The units in which values that reach far beyond any in °C would be a temperature."""
+    if quantiles[0] > -70 and quantiles[-1] < 100:
+        return None
+    return " or ".join(_as_celsius(quantiles)) or None
 
 
 def _check_categories(name: Hashable, trained: Categorical, values: np.ndarray) -> None:

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,21 +102,21 @@ def test_fahrenheit_and_rain_per_second_are_stopped(real, home):
         check(trained, trained.assign(BIO12=trained["BIO12"] / 365 / 86_400))
 
 
-@pytest.mark.parametrize(
-    ("name", "is_temperature"),
-    [
-        *(
-            (name, True)
-            for name in ("wc2.1_30s_bio_1", "CHELSA_bio10_1981", "summer_temp", "tasmax")
-        ),
-        *((name, False) for name in ("bio12", "temp_seasonality", "temperate_forest")),
-    ],
-)
-def test_a_name_tells_whether_a_wider_range_can_be_real(name, is_temperature):
-    trained = pd.DataFrame({name: np.linspace(20.5, 27.5, 200)})
-    new = pd.DataFrame({name: np.linspace(0.5, 280.5, 200)})
-    with pytest.raises(ValueError, match="other units") if is_temperature else nullcontext():
-        check(trained, new)
+@pytest.mark.parametrize("name", ["elev", "rain", "hoehe", "lluvia", "bio1", "temperatur", "x"])
+def test_a_name_plays_no_part(name):
+    rng = np.random.default_rng(0)
+
+    def place(values, warmth, ph):
+        others = {"warmth": rng.normal(*warmth, 500), "ph": rng.normal(*ph, 500)}
+        return pd.DataFrame({name: values, **others})
+
+    lowland, mountain = ((10, 0.5), (7, 0.2)), ((2, 3), (5, 0.8))
+    check(place(rng.uniform(0, 200, 500), *lowland), place(rng.uniform(900, 2900, 500), *mountain))
+    check(place(rng.uniform(0, 40, 500), *lowland), place(rng.uniform(150, 500, 500), *mountain))
+    celsius = place(rng.uniform(20, 27, 500), *lowland)
+    for tenths in place(rng.uniform(90, 160, 500), *mountain), celsius * [10, 1, 1]:
+        with pytest.raises(ValueError, match=f"'{name}' seems to be in other units"):
+            check(celsius, tenths)
 
 
 def test_a_raster_in_other_units_stops_the_write(study, model, tmp_path):
