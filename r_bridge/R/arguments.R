@@ -100,7 +100,7 @@ raster_output <- function(input, filename, overwrite, progress) {
     )
   }
   on_disk <- nzchar(filename) || is.character(input) || !all(terra::inMemory(input))
-  path <- if (nzchar(filename)) option(filename) else scratch_file()
+  path <- option(if (nzchar(filename)) filename else scratch_file())
   list(path = path, on_disk = on_disk, overwrite = overwrite, progress = progress)
 }
 

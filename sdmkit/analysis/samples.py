@@ -37,15 +37,26 @@ class Block:
 def record_blocks(
     model: SpeciesModel, sites: Sites, species: pd.Index, most: int | None, rng: np.random.Generator
 ) -> Iterator[Block]:
-    """Each species' recorded sites beside the others: all, or about ``most`` at random."""
+    """Each species' recorded sites beside the others: all, or about ``most`` at random.
+
+    If the sites have true absences, a site that was not surveyed for a species is NaN.
+    """
     require_names(species, sites.species, "species in the sites")
-    present = sites.counts.tocsc()[:, sites.species.get_indexer(species)] > 0
+    chosen = sites.species.get_indexer(species)
+    present = sites.counts.tocsc()[:, chosen] > 0
+    surveyed = None if sites.absences is None else present + sites.absences.tocsc()[:, chosen]
+
+    def observed_at(rows: np.ndarray | slice, span: slice) -> np.ndarray:
+        observed = present[:, span][rows].astype(np.float32).toarray()
+        if surveyed is not None:
+            observed[~surveyed[:, span][rows].toarray()] = np.nan
+        return observed
+
     background = some_rows(len(sites), most or len(sites), rng)
     if len(background) == len(sites):
         columns = columns_at(sites.covariates, background, model.schema_.layout)
         for span in species_blocks(len(species), len(sites)):
-            observed = present[:, span].astype(np.float32).toarray()
-            yield Block(span, species[span], columns, observed, background)
+            yield Block(span, species[span], columns, observed_at(slice(None), span), background)
         return
     for start in range(0, len(species), SAMPLED_SPECIES):
         span = slice(start, start + SAMPLED_SPECIES)
@@ -56,7 +67,7 @@ def record_blocks(
         in_background = np.searchsorted(rows, background)
         # A row that is here for one species' record is not a random sample for the others.
         observed = np.full((len(rows), len(kept)), np.nan, np.float32, order="F")
-        observed[in_background] = part[background].toarray()
+        observed[in_background] = observed_at(background, span)
         for column, own in zip(observed.T, kept, strict=True):
             column[np.searchsorted(rows, own)] = 1
         columns = columns_at(sites.covariates, rows, model.schema_.layout)

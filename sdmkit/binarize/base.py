@@ -5,7 +5,6 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Self
 
-import joblib
 import numba
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
+from sdmkit.core.cores import usable_cores
 from sdmkit.core.lift import map_species
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import scale_of
@@ -128,5 +128,5 @@ def count_threads(n_jobs: int | None, predicted: Predictions) -> int:
     if is_xarray(predicted):
         return 1  # A raster larger than a block runs in dask, which has a block on every core.
     if n_jobs is None:
-        return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
+        return min(usable_cores(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)

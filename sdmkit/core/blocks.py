@@ -4,9 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-import dask.config
-from dask.system import CPU_COUNT
-
+from sdmkit.core.cores import dask_threads
 from sdmkit.core.memory import parse_budget
 from sdmkit.core.types import Memory
 
@@ -32,7 +30,7 @@ def _threads() -> int:
             return max(distributed.default_client().nthreads().values(), default=1)
         except ValueError:  # there is no client
             pass
-    return dask.config.get("num_workers", None) or CPU_COUNT
+    return dask_threads()
 
 
 def block_cells(cell_bytes: int, memory: int = _THREAD_MEMORY) -> int:

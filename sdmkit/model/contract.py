@@ -17,6 +17,7 @@ from sklearn.utils import Tags
 from torch import Tensor
 
 from sdmkit.core.callers import OWN_FILES
+from sdmkit.core.cores import usable_cores
 from sdmkit.core.memory import free_memory
 from sdmkit.core.names import list_names
 from sdmkit.core.types import Columns, Covariates, Settings
@@ -27,6 +28,7 @@ from sdmkit.model.normalisers import Normalisers, Reference
 from sdmkit.model.outputs import Inputs, checked_intensities
 from sdmkit.model.presence_curves import curve_from_records
 from sdmkit.model.schema import Schema, reading_bytes
+from sdmkit.model.threads import using_cores
 
 
 class ModelContract(BaseEstimator, ABC):
@@ -112,7 +114,8 @@ class ModelContract(BaseEstimator, ABC):
         draft = copy.copy(self)
         for name in [name for name in vars(draft) if name.endswith("_")]:
             delattr(draft, name)
-        draft._fit(sites, options)
+        with using_cores(usable_cores()):
+            draft._fit(sites, options)
         self.__dict__ = draft.__dict__
         return self
 

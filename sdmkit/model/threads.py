@@ -2,23 +2,26 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
 from threadpoolctl import ThreadpoolController
 
+from sdmkit.core.cores import usable_cores
+
+
+def sharing_cores() -> AbstractContextManager[None]:
+    """Use the job's cores, or only one in a pool's thread, as dask already has a task on each."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    return using_cores(usable_cores() if in_main_thread else 1)
+
 
 @contextmanager
-def sharing_cores() -> Iterator[None]:
-    """Use one core when called from a pool's thread: dask already runs one task per core."""
-    if threading.current_thread() is threading.main_thread():
-        yield
-        return
-    # Torch sets a thread's OpenMP limit on first use, which would undo ours. The limit is
-    # per thread, unlike torch.set_num_threads.
-    torch.get_num_threads()
-    with _openmp().limit(limits=1):
+def using_cores(most: int) -> Iterator[None]:
+    # Torch sets a thread's OpenMP limit on first use, which would undo ours, so it is asked first.
+    # Our limit is for this thread alone, unlike torch.set_num_threads.
+    with _openmp().limit(limits=min(torch.get_num_threads(), most)):
         yield
 
 

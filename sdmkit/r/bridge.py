@@ -6,15 +6,17 @@ worker can answer any call. maxnet and maxent.jar run in the R that called, with
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import TransformerMixin
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray, species_of
 from sdmkit.core.names import list_names, require_names
+from sdmkit.core.types import Covariates, Predictions, Settings, Table
 from sdmkit.data.sites.sites import Sites
+from sdmkit.model.base import SpeciesModel
 from sdmkit.r.inputs import (
     SITE_OPTIONS,
     configured,
@@ -25,9 +27,11 @@ from sdmkit.r.inputs import (
     without_nodata,
 )
 from sdmkit.r.maxent.estimators import DismoMaxent, Maxnet
-from sdmkit.r.transfer.legends import translate_categories, unpack_legend
+from sdmkit.r.transfer.legends import Legend, translate_categories, unpack_legend
 from sdmkit.r.transfer.models import pack_model
 from sdmkit.r.transfer.tables import Packed, category_text, pack_sites, pack_table
+from sdmkit.r.transfer.values import Plain
+lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent
 lazy from sdmkit.r.transfer.rasters import as_result, pack_raster
 
 BINARIZERS = {
@@ -51,17 +55,15 @@ WORDING = {
 }
 
 
-def call(
-    function: str, arguments: Mapping[str, Any], output: Packed | None, call_r: Callable
-) -> dict[str, Any]:
+def call(function: str, arguments: Packed, output: Packed | None, call_r: Callable) -> Packed:
     """Run a function of this module, and report its warnings and its error as values.
 
-    ``output`` says where a raster goes: see :func:`sdmkit.r.rasters.pack_raster`.
+    ``output`` says where a raster goes: see :func:`sdmkit.r.transfer.rasters.pack_raster`.
     ``call_r`` runs a function in the R that called.
     """
     if function in ("cross_validate", "compare"):
         arguments = {**arguments, "call_r": call_r}
-    outcome: dict[str, Any] = {}
+    outcome: Packed = {}
     with warnings.catch_warnings(record=True) as caught:
         try:
             outcome["value"] = _pack(globals()[function](**arguments), output)
@@ -93,13 +95,15 @@ def fit(request: Packed) -> Packed:
 
 
 def predict(
-    model: Packed, data: Any, output: str, species: Any, rename: Any, **options: Any
-) -> Any:
+    model: Packed, data: Plain, output: str, species: Plain, rename: Plain, **options: Plain
+) -> Predictions:
     fitted, data = _facing(model, data, rename)
     return fitted.predict(data, output, species=_species(fitted, species), **options)
 
 
-def calibrate_model(model: Packed, data: Any, rename: Any, observed: Any, richness: Any) -> Packed:
+def calibrate_model(
+    model: Packed, data: Plain, rename: Plain, observed: Plain, richness: Plain
+) -> Packed:
     fitted, data = _facing(model, data, rename)
     observed = surveys_for(observed, data, fitted.species_)
     fitted.calibrate(data, observed, richness=richness)
@@ -107,19 +111,23 @@ def calibrate_model(model: Packed, data: Any, rename: Any, observed: Any, richne
     return pack_model(fitted)
 
 
-def calibrate_predictions(predicted: Any, observed: Any, at_surveys: Any, options: Any) -> Any:
+def calibrate_predictions(
+    predicted: Plain, observed: Plain, at_surveys: Plain, options: Plain
+) -> Predictions:
     calibration = configured(sdm.Calibration, options or {})
     return _transform(calibration, predicted, observed, at_surveys, learns=True)
 
 
-def binarize(predicted: Any, method: str, observed: Any, at_surveys: Any, options: Any) -> Any:
+def binarize(
+    predicted: Plain, method: str, observed: Plain, at_surveys: Plain, options: Plain
+) -> Predictions:
     binarizer = configured(getattr(sdm, BINARIZERS[method]), options or {})
     if binarizer.learns and observed is None:
         raise ValueError(f"Expected observed=: the method {method!r} learns from surveys.")
     return _transform(binarizer, predicted, observed, at_surveys, binarizer.learns)
 
 
-def species_thresholds(predicted: Any, observed: Any, rule: str) -> pd.DataFrame:
+def species_thresholds(predicted: Plain, observed: Plain, rule: str) -> pd.DataFrame:
     predicted = _predictions(predicted)
     fitted = sdm.SpeciesThreshold(rule).fit(predicted, _surveys(observed, predicted))
     thresholds = fitted.thresholds_
@@ -128,12 +136,14 @@ def species_thresholds(predicted: Any, observed: Any, rule: str) -> pd.DataFrame
     )
 
 
-def evaluate(predicted: Any, observed: Any, **options: Any) -> pd.DataFrame:
+def evaluate(predicted: Plain, observed: Plain, **options: Plain) -> pd.DataFrame:
     predicted = _predictions(predicted)
     return _from_one(sdm.evaluate(predicted, _surveys(observed, predicted), **options))
 
 
-def cross_validate(request: Packed, model: str, cv: Any, call_r: Callable, **options: Any) -> Any:
+def cross_validate(
+    request: Packed, model: str, cv: Plain, call_r: Callable, **options: Plain
+) -> pd.DataFrame:
     estimator = _estimator(model, _settings(request), request, call_r)
     folds, (sites, _) = make_folds(cv, request), make_sites(request)
     scores = sdm.cross_validate(estimator, sites, folds, progress=request["progress"], **options)
@@ -141,7 +151,9 @@ def cross_validate(request: Packed, model: str, cv: Any, call_r: Callable, **opt
     return scores.assign(fold=np.unique(folds)[scores["fold"]] if labelled else scores["fold"] + 1)
 
 
-def compare(request: Packed, models: Any, cv: Any, call_r: Callable, **options: Any) -> Any:
+def compare(
+    request: Packed, models: Plain, cv: Plain, call_r: Callable, **options: Plain
+) -> pd.DataFrame:
     _require_site_options(request)
     estimators = {}
     for name, settings in models.items():
@@ -151,7 +163,7 @@ def compare(request: Packed, models: Any, cv: Any, call_r: Callable, **options: 
     return sdm.compare(estimators, sites, folds, progress=request["progress"], **options)
 
 
-def response_curves(model: Packed, species: Any, **options: Any) -> pd.DataFrame:
+def response_curves(model: Packed, species: Plain, **options: Plain) -> pd.DataFrame:
     fitted = unpack(model)
     curves = sdm.response_curves(fitted, species=_species(fitted, species), **options)
     legends = _legends(model).items()
@@ -173,7 +185,7 @@ def load_model(path: str) -> Packed:
     return pack_model(sdm.load_model(path))
 
 
-def _pack(value: Any, output: Packed | None) -> Any:
+def _pack(value: object, output: Packed | None) -> Plain:
     if is_xarray(value) and output:
         return pack_raster(value, **output)
     if isinstance(value, np.ndarray):
@@ -181,14 +193,14 @@ def _pack(value: Any, output: Packed | None) -> Any:
     return pack_table(value) if isinstance(value, pd.DataFrame) else value
 
 
-def _reworded(problem: Any) -> str:
+def _reworded(problem: Exception | str) -> str:
     text = str(problem) or type(problem).__name__
     for ours, theirs in WORDING.items():
         text = text.replace(ours, theirs)
     return text
 
 
-def _settings(request: Packed) -> dict[str, Any]:
+def _settings(request: Packed) -> Settings:
     """The options that are not about the sites."""
     return {k: v for k, v in (request["options"] or {}).items() if k not in SITE_OPTIONS}
 
@@ -201,7 +213,9 @@ def _require_site_options(request: Packed) -> None:
         )
 
 
-def _estimator(name: str, settings: Any, request: Packed, call_r: Callable | None) -> Any:
+def _estimator(
+    name: str, settings: Settings, request: Packed, call_r: Callable | None
+) -> SpeciesModel:
     kinds = {"deepmaxent": sdm.DeepMaxent, "maxnet": Maxnet, "maxent": DismoMaxent}
     if name not in kinds:
         raise ValueError(f"Expected a model among {list_names(kinds)}, found {name!r}.")
@@ -219,11 +233,13 @@ def _from_one(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(species=table["species"] + 1) if unnamed else table
 
 
-def _legends(model: Packed) -> dict[str, Any]:
+def _legends(model: Packed) -> dict[str, Legend]:
     return {name: unpack_legend(legend) for name, legend in (model["legends"] or {}).items()}
 
 
-def _facing(model: Packed, data: Any, rename: Mapping[str, str] | None) -> tuple[Any, Any]:
+def _facing(
+    model: Packed, data: Plain, rename: Mapping[str, str] | None
+) -> tuple[DeepMaxent, Covariates]:
     """The model and the covariates, in the same names and codes."""
     fitted, data = unpack(model), unpack(data)
     if isinstance(data, str | list | dict):
@@ -237,24 +253,26 @@ def _facing(model: Packed, data: Any, rename: Mapping[str, str] | None) -> tuple
     return fitted, data
 
 
-def _species(model: Any, chosen: Any) -> list | None:
+def _species(model: SpeciesModel, chosen: Plain) -> list | None:
     """R knows every species by a text, and the model may know it by a number."""
     known = {str(name): name for name in model.species_}
     return None if chosen is None else [known.get(name, name) for name in chosen]
 
 
-def _predictions(predicted: Any) -> Any:
+def _predictions(predicted: Plain) -> Predictions:
     predicted = unpack(predicted)
     is_table = isinstance(predicted, pd.DataFrame | np.ndarray)
     return predicted if is_table else as_result(predicted)
 
 
-def _surveys(observed: Any, predicted: Any) -> Any:
+def _surveys(observed: Plain, predicted: Predictions) -> Table | None:
     species = species_of(predicted)
     return surveys_for(observed, predicted, () if species is None else species)
 
 
-def _transform(step: Any, predicted: Any, observed: Any, at_surveys: Any, learns: bool) -> Any:
+def _transform(
+    step: TransformerMixin, predicted: Plain, observed: Plain, at_surveys: Plain, learns: bool
+) -> Predictions:
     predicted = _predictions(predicted)
     if learns:
         known = predicted if at_surveys is None else _predictions(at_surveys)

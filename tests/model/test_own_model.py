@@ -208,3 +208,8 @@ def test_a_model_of_surveys_is_calibrated_and_scored_where_they_were_made():
     sites = sdm.Sites(table, counts.astype(int), ["oak"], absences=absences)
     model = OfSurveys().fit(sites)
     assert np.abs(model.predict_proba(table)["oak"] - truth).mean() < 0.03
+    scores = sdm.cross_validate(model, sites, cv=np.arange(4000) // 2000)
+    assert scores["absences"].sum() == absences.sum()
+    first_fold = sites.take(slice(2000))
+    expected = sdm.evaluate(model.predict(first_fold), first_fold.observed())
+    assert scores["auc"][0] == pytest.approx(expected["auc"][0], abs=1e-4)

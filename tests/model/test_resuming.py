@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -78,11 +79,57 @@ def test_a_killed_run_resumes_to_the_same_model(tmp_path):
     np.testing.assert_allclose(resumed.predict(X), whole.predict(X), atol=1e-4)
     assert resumed.history_["step"].equals(whole.history_["step"])
 
-    for other in {"random_state": 6}, {"random_state": 5, "width": 8}:
-        with pytest.raises(ValueError, match="other data or settings"):
-            sdm.DeepMaxent(**other, **settings).fit(X, X > 0.5, checkpoint=path)
+    with pytest.raises(ValueError, match="another random_state"):
+        sdm.DeepMaxent(random_state=6, **settings).fit(X, X > 0.5, checkpoint=path)
+    with pytest.raises(ValueError, match="other data or settings"):
+        sdm.DeepMaxent(random_state=5, width=8, **settings).fit(X, X > 0.5, checkpoint=path)
     with pytest.raises(ValueError, match="other data or settings"):
         sdm.DeepMaxent(random_state=5, **settings).fit(X, X > 0.6, checkpoint=path)
+
+
+def test_a_checkpoint_is_refused_for_the_same_values_at_other_sites(quick, tmp_path):
+    X = pd.DataFrame({"rain": np.arange(200.0), "soil": pd.Categorical([1, 2] * 100)})
+    Y = X[["rain"]] > 150
+    quick(steps=5).fit(X, Y, checkpoint=tmp_path / "run")
+    for name in X:
+        reordered = X.assign(**{name: X[name].array[::-1]})
+        with pytest.raises(ValueError, match="other data"):
+            quick(steps=5).fit(reordered, Y, checkpoint=tmp_path / "run")
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, function=torch.relu, seed=0, dropout=0.0, frozen=False):
+        super().__init__()
+        self.function, self.dropout = function, torch.nn.Dropout(dropout)
+        generator = torch.Generator().manual_seed(seed)
+        self.weight = torch.nn.Parameter(torch.randn(3, 8, generator=generator), not frozen)
+
+    def forward(self, inputs):
+        return self.dropout(self.function(inputs @ self.weight))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (Encoder(), Encoder(torch.tanh), "computes something else"),
+        (Encoder(), Encoder(dropout=0.5), "other data or settings"),
+        (Encoder(frozen=True), Encoder(seed=1, frozen=True), "other data or settings"),
+        (Encoder(), Encoder(seed=1), "other first weights"),
+    ],
+)
+def test_a_checkpoint_is_refused_for_another_encoder(first, second, cause, quick, tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+
+    def fit(encoder, **changes):
+        model = quick(encoder=encoder, steps=5, **changes)
+        return model.fit(X, X > 1, checkpoint=tmp_path / "run").predict(X)
+
+    expected = fit(first)
+    with pytest.raises(ValueError, match=cause):
+        fit(second)
+    np.testing.assert_array_equal(fit(first), expected)
+    if cause == "other first weights":
+        np.testing.assert_array_equal(fit(second, random_state=None), expected)
 
 
 def test_an_unseeded_run_resumes_with_its_own_seed(study, quick, tmp_path):

@@ -7,6 +7,7 @@ lazy import xarray as xr
 from sdmkit.analysis.maps.richness import range_sizes, raster_sizes
 from sdmkit.core.arrays import as_matrix, is_xarray, species_of
 from sdmkit.core.checks import require_binary
+from sdmkit.core.cores import compute
 from sdmkit.core.names import require_names
 from sdmkit.core.scales import require_presence_scale
 from sdmkit.core.types import Predictions, Raster, Table
@@ -76,7 +77,7 @@ def change_areas(change: pd.DataFrame | xr.Dataset) -> pd.DataFrame:
         totals = xr.Dataset({kind: size[unit] for kind, size in sizes.items()})
         if "species" not in totals.dims:
             totals = totals.assign_coords(species=change["species"]).expand_dims("species")
-        table = totals.compute().to_dataframe(list(totals["gain"].dims))[list(KINDS)]
+        table = compute(totals)[0].to_dataframe(list(totals["gain"].dims))[list(KINDS)]
     else:
         unit = "cells"
         table = pd.DataFrame({kind: range_sizes(change[kind])["cells"] for kind in KINDS})

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -24,6 +23,7 @@ from sdmkit.analysis.scoring.folds import Folds, SpatialBlockCV, Split, as_split
 from sdmkit.analysis.scoring.metrics import DISCRIMINATION, NEED_THRESHOLD, SpeciesTest, Undefined
 from sdmkit.binarize.rules import Rule
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.cores import usable_cores
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.summary import list_settings
@@ -139,7 +139,7 @@ def _count_jobs(model: SpeciesModel, sites: Sites, n_folds: int) -> int:
     worthwhile = sites.counts.nnz * n_folds >= PARALLEL_PRESENCES and len(sites) <= PARALLEL_SITES
     if not worthwhile or is_xarray(sites.covariates) or not model.gains_from_processes:
         return 1
-    return min(joblib.cpu_count(), n_folds, MOST_JOBS)
+    return min(usable_cores(), n_folds, MOST_JOBS)
 
 
 def _run_fold(
@@ -177,8 +177,7 @@ def _score_fold(
     thresholds: Rule | np.ndarray,
 ) -> pd.DataFrame:
     train, test = map(sites.take, split)
-    known = np.flatnonzero(train.counts.sum(axis=0))
-    train = replace(train, counts=train.counts[:, known], species=sites.species[known])
+    train = train.select(sites.species[train.counts.sum(axis=0) > 0])
     fitted = _fit(model, train)
     if not isinstance(thresholds, Rule):
         thresholds = thresholds[sites.species.get_indexer(fitted.species_)]
@@ -189,13 +188,12 @@ def _score_fold(
         )
     table = score_tests(_tests(fitted, test, thresholds), fitted.species_, metrics, "cloglog")
     table = table.set_index("species").reindex(sites.species.rename("species")).reset_index()
-    # R's models fit one species at a time, and leave out any that fails.
     failed = fitted.failed_
     unfitted = table["species"].map(lambda name: failed.get(name, "no training record"))
     presences = (test.counts > 0).sum(axis=0)
     return table.assign(
         presences=presences,
-        absences=len(test) - presences,
+        absences=len(test) - presences if test.absences is None else test.absences.sum(axis=0),
         reason=table["reason"].fillna(f"{', '.join(metrics)}: " + unfitted.astype(str)),
     )
 

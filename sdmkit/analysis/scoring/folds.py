@@ -28,6 +28,8 @@ type Folds = BaseCrossValidator | int | Iterable[Hashable] | Iterable[Split] | N
 AUTOMATIC_SIDES = (5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 512)
 #: Blocks placed in all the random assignments together, and the most assignments that are tried.
 PLACEMENTS, MOST_TRIES = 20_000, 200
+#: Each fold is a fit, and holds a position for every site.
+MAX_FOLDS, MAX_FOLD_POSITIONS = 10_000, 10**9
 
 
 class SpatialBlockCV(BaseCrossValidator):
@@ -88,9 +90,10 @@ class SpatialBlockCV(BaseCrossValidator):
         """The number of folds."""
         if self.n_splits is None:
             return 2 if self.pattern == "checkerboard" else 10
-        if not isinstance(self.n_splits, Integral) or self.n_splits < 2:
+        if not (isinstance(self.n_splits, Integral) and 2 <= int(self.n_splits) <= MAX_FOLDS):
             raise ValueError(
-                f"Expected a whole number from 2 as n_splits, found {self.n_splits!r}."
+                f"Expected a whole number from 2 to {MAX_FOLDS:,} as n_splits, "
+                f"found {self.n_splits!r}."
             )
         return int(self.n_splits)
 
@@ -197,16 +200,20 @@ def as_splits(cv: Folds, sites: Sites) -> list[Split]:
     if cv is None or isinstance(cv, int | np.integer):
         cv = SpatialBlockCV(None if cv is None else int(cv))
     if isinstance(cv, SpatialBlockCV):
+        _require_few_folds(cv.get_n_splits(), len(sites))
         return list(cv.split(sites))
     if isinstance(cv, str):
         raise ValueError(f"Expected folds or a number of them as cv, found {cv!r}.")
     everything = np.arange(len(sites))
+    if hasattr(cv, "get_n_splits"):
+        _require_few_folds(cv.get_n_splits(everything), len(sites))
     pairs: list = list(cv.split(everything) if hasattr(cv, "split") else cv)
     if pairs and pd.api.types.is_scalar(pairs[0]):
         labels, names = pd.factorize(pd.Series(pairs), sort=True)
         given = np.count_nonzero(labels >= 0)
         if not given == len(labels) == len(sites):
             raise ValueError(f"Expected a fold for {len(sites):,} sites, found {given:,}.")
+        _require_few_folds(len(names), len(sites))
         pairs = [(labels != fold, labels == fold) for fold in range(len(names))]
     splits = [(everything[train], everything[test]) for train, test in pairs]
     if not splits:
@@ -258,3 +265,12 @@ def _balance(
         folds[block] = n_sites.argmin()
         n_sites[folds[block]] += sizes[block]
     return folds
+
+
+def _require_few_folds(n_folds: int, n_sites: int) -> None:
+    most = min(MAX_FOLDS, max(MAX_FOLD_POSITIONS // n_sites, 10))
+    if n_folds > most:
+        raise ValueError(
+            f"Expected at most {most:,} folds of {n_sites:,} sites, found {n_folds:,}. "
+            "Each fold is a fit of its own, and ten are usual."
+        )

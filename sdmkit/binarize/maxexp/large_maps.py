@@ -14,6 +14,7 @@ from sdmkit.binarize.compiling import kernel, read_only
 from sdmkit.binarize.maxexp.quadrature import score_rule
 from sdmkit.binarize.scores import Score
 from sdmkit.core.checks import require_unit_range
+from sdmkit.core.cores import compute
 
 # A cell's key is the bits of its odds: an integer that rises with p, fine both near 0 and near 1.
 # A pass has two windows of _BINS bins. The first pass spans all keys, eight bins to a doubling.
@@ -84,7 +85,7 @@ def _scan(maps: da.Array, windows: np.ndarray) -> np.ndarray:
     # In pairs, as with thousands of species each partial sum is as large as a block.
     for axis in reversed(cells):
         parts = parts.sum(axis=axis, split_every=2)
-    return parts.compute()
+    return compute(parts)[0]
 
 
 def _scan_block(block: np.ndarray, windows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Seeded virtual landscapes and species, for which the truth is known."""
 
+import math
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -121,12 +122,13 @@ def simulate(
     >>> study.probability(study.future).shape
     (5, 40, 60)
     """
-    _require("n_species", n_species, 1)
-    _require("n_records", n_records, n_species)
+    _require("n_species", n_species, 1, 100_000)
+    _require("n_records", n_records, n_species, 50_000_000)
     _require("each side of shape", min(shape), 2)
-    _require("n_layers", n_layers, 1)
-    _require("n_soils", n_soils, 0)
-    _require("n_surveys", n_surveys, 0)
+    _require("the number of cells", math.prod(map(int, shape)), 4, 10**11)
+    _require("n_layers", n_layers, 1, 200)
+    _require("n_soils", n_soils, 0, 1000)
+    _require("n_surveys", n_surveys, 0, min(10**9 // n_species, 10_000_000))
     _require("bias", bias, 0, 5)
     _require("sea", sea, 0, 0.95)
     richness = min(n_species**0.5, n_species / 5) if richness is None else richness
@@ -169,5 +171,5 @@ def _at_cells(
 
 def _require(name: str, value: float, least: float, most: float = np.inf) -> None:
     if not least <= value <= most:
-        bounds = f"at least {least:g}" if most == np.inf else f"from {least:g} to {most:g}"
-        raise ValueError(f"Expected {name} to be {bounds}, found {value}.")
+        bounds = f"at least {least:g}" if most == np.inf else f"from {least:,} to {most:,}"
+        raise ValueError(f"Expected {name} to be {bounds}, found {value:,}.")

@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
+from sdmkit.core.cores import compute
 from sdmkit.data.rasters.cube import reader_of
 from sdmkit.data.rasters.grids import Grid
 
@@ -137,7 +138,7 @@ class ChunkReader:
             dask.delayed(partial(function, chunk), pure=False)(self._blocks_of(chunk))
             for chunk in chunks
         ]
-        return list(dask.compute(*results))
+        return list(compute(*results))
 
     def _blocks_of(self, chunk: Chunk) -> Delayed:
         if isinstance(chunk, ScatteredCells):

@@ -22,8 +22,8 @@ def locate(points: Points, grid: Grid, what: str, fewest: int = 1) -> np.ndarray
     lacks_crs = points.crs is None or grid.crs is None
     if in_metres and lacks_crs and _could_be_degrees(points):
         # They may even fall inside, all in the cells around the projection's origin.
-        remedy = "Give them" if grid.crs else "Give open_covariates"
-        raise misplaced(points, grid, what, f"They look like degrees. {remedy} the right crs=.")
+        remedy = "Give them the right crs=." if grid.crs else "Give open_covariates the right crs=."
+        raise misplaced(points, grid, what, f"They look like degrees. {remedy}")
     if (cells < 0).any():
         if points.crs is None and grid.in_degrees:
             points = points.to_crs(grid.crs or WGS84)

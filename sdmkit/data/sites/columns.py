@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 lazy import xarray as xr
 
+from sdmkit.core.cores import dask_threads
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Columns, Layout
 
@@ -55,7 +56,7 @@ def columns_at(covariates: SiteCovariates, rows: np.ndarray | slice, layout: Lay
     require_names(layout, covariates, "covariates")
     if isinstance(covariates, pd.DataFrame):
         return {name: covariates[name].iloc[rows].to_numpy() for name in layout}
-    loaded = covariates[list(layout)].isel(site=rows).compute()
+    loaded = covariates[list(layout)].isel(site=rows).compute(num_workers=dask_threads())
     return {name: loaded[name].transpose("site", *dims).to_numpy() for name, dims in layout.items()}
 
 

@@ -16,7 +16,7 @@ from sdmkit.core.types import Covariates, FilePath, Memory, Seed
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.deepmaxent import storage
-from sdmkit.model.deepmaxent.devices import choose_device
+from sdmkit.model.deepmaxent.device_check import trusted_device
 from sdmkit.model.deepmaxent.fit import Training, train_network
 from sdmkit.model.deepmaxent.inference import run_network
 from sdmkit.model.deepmaxent.recipe import PAPER
@@ -205,14 +205,19 @@ class DeepMaxent(SpeciesModel):
                 skip_file_prefixes=OWN_FILES,
             )
         parameters, budget = self.get_params(deep=False), self.memory_budget()
-        self._keep(train_network(sites, self.schema_, parameters, budget, surveys, checkpoint))
+        device = trusted_device(self.device)
+        self._keep(
+            train_network(sites, self.schema_, parameters, device, budget, surveys, checkpoint)
+        )
 
     def log_intensity(self, inputs: np.ndarray, species: np.ndarray) -> np.ndarray:
-        return run_network(self.network_, self.recipe_, inputs, species, self.device)
+        return run_network(
+            self.network_, self.recipe_, inputs, species, trusted_device(self.device)
+        )
 
     def member_log_intensities(self, inputs: np.ndarray, species: np.ndarray) -> np.ndarray:
-        network, recipe = self.network_, self.recipe_
-        members = run_network(network, recipe, inputs, species, self.device, each_member=True)
+        network, recipe, device = self.network_, self.recipe_, trusted_device(self.device)
+        members = run_network(network, recipe, inputs, species, device, each_member=True)
         members -= self.training_.member_offsets[:, None, species]
         return members
 
@@ -237,7 +242,7 @@ class DeepMaxent(SpeciesModel):
     @property
     def gains_from_processes(self) -> bool:
         # A small network gains little from a second thread, and much from a second process.
-        return choose_device(self.device).type == "cpu"
+        return trusted_device(self.device).type == "cpu"
 
     def _keep(self, training: Training) -> None:
         self.training_, self.recipe_, self.network_ = training, training.recipe, training.network

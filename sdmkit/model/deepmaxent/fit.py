@@ -1,7 +1,7 @@
 """One fit from start to end: choose the settings, encode the sites, and train."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.deepmaxent.buckets import Buckets
 from sdmkit.model.deepmaxent.checkpoint import Checkpoint
-from sdmkit.model.deepmaxent.devices import choose_device, seeded, single_precision
+from sdmkit.model.deepmaxent.devices import seeded, single_precision
+from sdmkit.model.deepmaxent.fit_identity import identify_fit
 from sdmkit.model.deepmaxent.inference import run_network
 from sdmkit.model.deepmaxent.network import Network
 from sdmkit.model.deepmaxent.recipe import Recipe
@@ -25,7 +26,6 @@ from sdmkit.model.deepmaxent.trainer import Trainer
 from sdmkit.model.inputs import Surveys, covariates_at, survey_table
 from sdmkit.model.normalisers import Reference
 from sdmkit.model.schema import Schema, reading_bytes
-from sdmkit.model.tensorfile import digest, ungrouped
 from sdmkit.model.units import check_units
 
 #: Enough sites to tell how the members' levels differ, and how covariates are correlated.
@@ -49,22 +49,22 @@ def train_network(
     sites: Sites,
     schema: Schema,
     parameters: Settings,
+    device: torch.device,
     budget: int,
-    surveys: Surveys | None,
-    checkpoint_path: FilePath | None,
+    surveys: Surveys | None = None,
+    checkpoint_path: FilePath | None = None,
 ) -> Training:
     """Train on clean ``sites`` with an estimator's ``parameters``, within ``budget`` bytes."""
-    device = choose_device(parameters["device"])
     recipe = Recipe.choose(parameters, sites.counts, schema.width, device)
     _require_memory(recipe, schema, len(sites.species))
     seed = int(np.random.default_rng(parameters["random_state"]).integers(2**62))
     term = None if surveys is None else _survey_term(surveys, sites.species, schema, recipe)
+    module = parameters["encoder"] if recipe.encoder == "module" else None
     checkpoint = None
     if checkpoint_path is not None:
-        job = _job(sites, schema, recipe, term, parameters)
-        checkpoint = Checkpoint(checkpoint_path, job, seed)
+        identity = identify_fit(sites, schema, recipe, term, parameters, reading_bytes(budget))
+        checkpoint = Checkpoint(checkpoint_path, identity, seed)
         seed = checkpoint.seed
-    module = parameters["encoder"] if recipe.encoder == "module" else None
     buckets = Buckets(sites.covariates, schema, budget, reading_bytes(budget), device)
     with closing(buckets):
         network = _new_network(recipe, schema, sites.counts, buckets, module, seed)
@@ -79,7 +79,7 @@ def train_network(
     if term is None:
         never_recorded = np.bincount(sites.counts.indices, minlength=len(sites.species)) == 0
         network.head[:, never_recorded] = 0
-    offsets = _member_offsets(network, recipe, sample, parameters["device"], budget)
+    offsets = _member_offsets(network, recipe, sample, device, budget)
     return Training(recipe, network, offsets, trainer.history_frame(), interrupted)
 
 
@@ -104,7 +104,7 @@ def _new_network(
 
 
 def _member_offsets(
-    network: Network, recipe: Recipe, sample: np.ndarray, device: str, budget: int
+    network: Network, recipe: Recipe, sample: np.ndarray, device: torch.device, budget: int
 ) -> np.ndarray:
     n_species = network.head.shape[1]
     size = max(min(BLOCK_VALUES, budget // 64) // (SMALL_SAMPLE * recipe.n_members), 1)
@@ -137,27 +137,6 @@ def _survey_term(surveys: Surveys, species: pd.Index, schema: Schema, recipe: Re
     per_step = recipe.groups_per_step * recipe.batch_size
     return SurveyTerm(
         np.ascontiguousarray(schema.encode(columns)), observed, recipe.n_members, per_step
-    )
-
-
-def _job(
-    sites: Sites,
-    schema: Schema,
-    recipe: Recipe,
-    term: SurveyTerm | None,
-    parameters: Settings,
-) -> str:
-    """What a checkpoint must share with a fit to be its own."""
-    description, arrays = schema.describe()
-    # Sums differ in their last bits with the size of the blocks; ranges and quantiles do not.
-    exact = {name: a for name, a in arrays.items() if not name.endswith(("mean", "scale"))}
-    counts = {name: getattr(sites.counts, name) for name in ("data", "indices", "indptr")}
-    surveys = {} if term is None else dict(term.named_buffers())
-    seed = parameters["random_state"]
-    settings = [asdict(recipe), int(seed) if isinstance(seed, int | np.integer) else None]
-    return digest(
-        [description, settings, list(map(str, sites.species))],
-        ungrouped({"schema": exact, "counts": counts, "surveys": surveys}),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdmkit.model.deepmaxent.devices import choose_device, taking_turns
+from sdmkit.model.deepmaxent.devices import taking_turns
 from sdmkit.model.deepmaxent.losses import LOSSES
 from sdmkit.model.deepmaxent.network import Network
 from sdmkit.model.deepmaxent.recipe import Recipe
@@ -27,11 +27,10 @@ def run_network(
     recipe: Recipe,
     inputs: np.ndarray,
     species: np.ndarray,
-    device_name: str,
+    device: torch.device,
     each_member: bool = False,
 ) -> np.ndarray:
     """The members' mean logits (sites, species), or each member's (members, sites, species)."""
-    device = choose_device(device_name)
     with taking_turns(device), torch.no_grad():
         network = _on_device(network, device)
         encoded = torch.from_numpy(inputs).to(device)
@@ -50,19 +49,20 @@ def _logits(
 ) -> Tensor:
     heads, intercepts = network.head[:, species], network.intercept[:, species, None]
     n_members, _, n_features = heads.shape
-    start_values = intercepts if each_member else intercepts.mean(0)
-    logits = start_values.expand(*start_values.shape[:-1], len(inputs)).clone()
     most = CPU_FEATURES if heads.device.type == "cpu" else GPU_FEATURES
     size = max(most // (n_members * n_features), 256) if recipe.encoder == "mlp" else MODULE_SITES
-    for start in range(0, len(inputs), size):
-        features = network.features(inputs[start : start + size]).mT
-        block = logits[..., start : start + size]
-        for member in range(n_members):
-            if each_member:
-                block[member].addmm_(heads[member], features[member])
-            else:
-                block.addmm_(heads[member], features[member], alpha=1 / n_members)
-    return logits
+    mean_intercept, parts = intercepts.mean(0), []
+    for block in inputs.split(size):
+        features = network.features(block).mT
+        if each_member:
+            parts.append(torch.baddbmm(intercepts, heads, features))
+            continue
+        # Each block has its own tensor, as a product into a strided view can be wrong on macOS.
+        logits = torch.addmm(mean_intercept, heads[0], features[0], alpha=1 / n_members)
+        for member in range(1, n_members):
+            logits.addmm_(heads[member], features[member], alpha=1 / n_members)
+        parts.append(logits)
+    return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
 
 def _selection(species: np.ndarray) -> Tensor | slice:

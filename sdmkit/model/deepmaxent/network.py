@@ -59,7 +59,8 @@ class Network(nn.Module):
         if generator is not None and self.noise:
             noise = torch.randn(inputs.shape, generator=generator, device=inputs.device)
             inputs = inputs.add(noise, alpha=self.noise)
-        return self.encoder(inputs)
+        # Products of a tensor that repeats by a stride of 0 have been silently wrong on macOS.
+        return self.encoder(inputs.contiguous())
 
     def forward(
         self, inputs: Tensor, species: Tensor | None, generator: torch.Generator | None = None
@@ -70,7 +71,7 @@ class Network(nn.Module):
         """
         features = self.features(inputs.flatten(0, 1), generator).unflatten(1, inputs.shape[:2])
         if species is None:
-            head = self.head[:, None]
+            head = self.head[:, None].expand(-1, len(inputs), -1, -1).contiguous()
         else:
             head = self.head.index_select(1, species.flatten()).unflatten(1, species.shape)
         return (head @ features.mT).float()

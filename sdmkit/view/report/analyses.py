@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from math import isqrt
 from typing import Literal
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -25,6 +24,7 @@ from sdmkit.analysis.scoring.folds import Folds, Split, as_splits
 from sdmkit.binarize import FixedThreshold, MaxExp
 from sdmkit.binarize.base import Binarizer
 from sdmkit.binarize.rules import Rule, RuleLike, resolve_rule
+from sdmkit.core.cores import compute
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.rasters.areas import has_areas
@@ -176,7 +176,7 @@ class Maps:
         totals = {period: richness(each) for period, each in summed.items()}
         areas = _areas(ranges["present"], change) if has_areas(maps.grid) else {}
         # In one run, so that each period is predicted only once.
-        layers, maps.richness, maps.novelty, areas = dask.compute(layers, totals, novelty, areas)
+        layers, maps.richness, maps.novelty, areas = compute(layers, totals, novelty, areas)
         maps.layers = {label: Layers.of(layer, pixels) for label, layer in layers.items()}
         for label, values in areas.items():
             maps.areas[label] = values.to_series().round().astype("Int64")
