@@ -12,6 +12,7 @@ import dask.array as da
 import numpy as np
 from tqdm.auto import tqdm
 
+from sdmkit.core.cores import compute
 from sdmkit.data.results.store import Shape, StoredArray
 
 
@@ -30,7 +31,7 @@ def compute_missing_blocks(jobs: Sequence[Job], progress: bool) -> None:
     finished = total - sum(array.size for array in pending)
     if pending:
         with _progress_bar({job.counter for job in jobs}, finished, total, progress):
-            da.concatenate(pending).compute()
+            compute(da.concatenate(pending))
     for job in jobs:
         job.target.remove_leftovers()
         if job.target.missing_blocks().size:

@@ -3,36 +3,25 @@
 import itertools
 import json
 import math
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-import rasterio
-import rasterio.shutil
-import rasterio.windows
 import xarray as xr
-from affine import Affine
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetWriter
 from xarray.coders import CFDatetimeCoder, CFTimedeltaCoder
 
 from sdmkit.data.rasters.grids import grid_of
+from sdmkit.data.results.cog import TILE, Cog, new_cog
 from sdmkit.data.results.labels import FORMAT_VERSION, is_grid
 from sdmkit.data.results.names import MOST_BANDS, band_names, safe_names
-from sdmkit.data.results.store import Reader, Readers, Window, nodata_of
+from sdmkit.data.results.store import Reader, Readers, Window
 from sdmkit.data.results.workspace import INDEX
 
 #: Species whose files are open at once.
 FILES_TOGETHER = 16
-#: Up to here bands are stored side by side, as web viewers expect. Beyond, each stands alone, so
-#: that reading one species does not decode them all.
-_MOST_INTERLEAVED = 16
-#: The side of the largest tile. The smallest overview is no larger.
-_TILE = 512
-_CACHE_BYTES = 2**25
 _WINDOW_BYTES = 2**24
 
 
@@ -94,8 +83,8 @@ def _windows(reader: Reader, most_together: int = MOST_BANDS) -> Iterator[Window
     *leading, chunk_height, chunk_width = reader.chunk
     leading = [min(size, most_together) for size in leading]
     cells = _WINDOW_BYTES // (math.prod(leading) * reader.dtype.itemsize)
-    width = _TILE * math.ceil(max(math.sqrt(cells), chunk_width) / _TILE)
-    height = _TILE * math.ceil(max(cells / width, chunk_height) / _TILE)
+    width = TILE * math.ceil(max(math.sqrt(cells), chunk_width) / TILE)
+    height = TILE * math.ceil(max(cells / width, chunk_height) / TILE)
     axes = [
         [slice(start, min(start + step, size)) for start in range(0, size, step)]
         for size, step in zip(reader.shape, (*leading, height, width), strict=True)
@@ -103,87 +92,16 @@ def _windows(reader: Reader, most_together: int = MOST_BANDS) -> Iterator[Window
     return itertools.product(*axes)
 
 
-def _write(file: DatasetWriter, values: np.ndarray, bands: np.ndarray, window: Window) -> None:
+def _write(cog: Cog, values: np.ndarray, bands: np.ndarray, window: Window) -> None:
     *_, rows, columns = window
-    planes = values.reshape(-1, *values.shape[-2:])
-    place = rasterio.windows.Window.from_slices(rows, columns)
-    file.write(planes, np.ravel(bands).tolist(), window=place)
+    cog.write(values.reshape(-1, *values.shape[-2:]), np.ravel(bands), rows.start, columns.start)
 
 
 @contextmanager
-def _cog(
-    dataset: xr.Dataset, dtype: np.dtype, path: Path, compression: str
-) -> Iterator[DatasetWriter]:
-    """A tiled scratch file, which is copied to ``path`` on leaving: a COG can only be a copy."""
-    grid, count = grid_of(dataset), _count_bands(dataset)
-    binary = dtype == np.uint8
-    longest_side = max(grid.height, grid.width)
-    # One tile of every band has to fit in memory when the result is read back.
-    largest_tile = _TILE if count <= 128 else 128
-    tile = min(largest_tile, 2 ** math.ceil(math.log2(max(longest_side, 16))))
-    n_overviews = max(0, math.ceil(math.log2(longest_side / _TILE)))
-    scratch = path.with_name(f"{path.name}~")
-    # Floats hardly shrink, so compressing them in GDAL's scratch files would only cost time.
-    scratch_compression = "ZSTD" if binary else "NONE"
-    with (
-        rasterio.Env(
-            GDAL_CACHEMAX=_CACHE_BYTES,
-            GDAL_DISABLE_READDIR_ON_OPEN=True,
-            COG_TMP_COMPRESSION=scratch_compression,
-        ),
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-    ):
-        with rasterio.open(
-            scratch,
-            "w",
-            driver="GTiff",
-            count=count,
-            height=grid.height,
-            width=grid.width,
-            dtype=dtype,
-            nodata=nodata_of(dtype),
-            crs=grid.wkt,
-            transform=Affine(grid.dx, 0, grid.west, 0, -grid.dy, grid.north),
-            tiled=True,
-            blockxsize=tile,
-            blockysize=tile,
-            interleave="band",
-            photometric="minisblack",
-            bigtiff="if_safer",
-            compress=scratch_compression,
-            zstd_level=1,
-        ) as file:
-            _label(file, dataset)
-            yield file
-        _require_whole(scratch, n_overviews=0)
-        rasterio.shutil.copy(
-            scratch,
-            path,
-            driver="COG",
-            blocksize=tile,
-            interleave="pixel" if count <= _MOST_INTERLEAVED else "band",
-            overviews="auto" if n_overviews else "none",
-            overview_count=n_overviews,
-            overview_resampling="nearest",
-            compress=compression,
-            level=1,
-            predictor="no" if binary or compression == "none" else "floating_point",
-            bigtiff="if_safer",
-            num_threads="all_cpus",
-        )
-        _require_whole(path, n_overviews)
-        rasterio.shutil.delete(scratch)
-
-
-def _require_whole(path: Path, n_overviews: int) -> None:
-    """GDAL reports no write that fails while it closes a file, as one can on a full disk."""
-    for level in (None, *range(n_overviews)):
-        with rasterio.open(path, overview_level=level) as file:
-            tile_height, tile_width = file.block_shapes[0]
-            last_tile = (file.height - 1) // tile_height, (file.width - 1) // tile_width
-            for band in file.indexes:
-                file.block_size(band, *last_tile)  # raises for a tile that would be read as nodata
-            file.read(file.count, window=file.block_window(file.count, *last_tile))
+def _cog(dataset: xr.Dataset, dtype: np.dtype, path: Path, compression: str) -> Iterator[Cog]:
+    with new_cog(path, grid_of(dataset), _count_bands(dataset), dtype, compression) as cog:
+        _label(cog.files[0], dataset)
+        yield cog
 
 
 def _count_bands(dataset: xr.Dataset) -> int:

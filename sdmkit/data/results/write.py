@@ -14,7 +14,7 @@ from sdmkit.data.results.output import Output, Result
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 #: GDAL and HDF5 report a failed write as one of these, without its cause.
-_UNEXPLAINED = (RasterioError, CPLE_BaseError, RuntimeError, SystemError)
+_UNEXPLAINED = (RasterioError, CPLE_BaseError, RuntimeError, SystemError, PermissionError)
 
 
 def write(

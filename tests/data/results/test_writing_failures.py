@@ -14,6 +14,7 @@ import dask
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import xarray as xr
 from distributed import Client, LocalCluster
 
@@ -227,6 +228,49 @@ def test_a_geotiff_that_is_cut_short_is_never_reported_as_written(tmp_path, n_sp
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
             assert caught.value.errno in (errno.ENOSPC, errno.EFBIG)
     assert not (tmp_path / "r.tif").exists()
+
+
+def tall_map(dtype):
+    values = np.random.default_rng(0).integers(2, size=(2, 1100, 24)).astype(dtype)
+    return xr.DataArray(values, {"species": ["a", "b"], "y": -np.arange(1100), "x": range(24)})
+
+
+@pytest.mark.parametrize("compression", ["deflate", "none"])
+@pytest.mark.parametrize("overview", [None, 0, 1])
+@pytest.mark.parametrize("damaged", ["scratch file", "copy"])
+def test_a_gap_that_gdal_does_not_report_keeps_the_old_file(
+    tmp_path, monkeypatch, damaged, overview, compression
+):
+    """A write that fails for a moment leaves zeros, in any tile of any file that GDAL makes."""
+    real_copy = rasterio.shutil.copy
+
+    def leave_a_gap(path, overview):
+        with rasterio.open(path, overview_level=overview) as file:
+            start = int(file.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", bidx=1))
+        with Path(path).open("r+b") as file:
+            file.seek(start + 16)
+            file.write(bytes(64))
+
+    def copy(source, target, **options):
+        if damaged == "scratch file":
+            leave_a_gap(source + ".ovr" * (0 if overview is None else overview + 1), None)
+        real_copy(source, target, **options)
+        if damaged == "copy":
+            leave_a_gap(target, overview)
+
+    result = tall_map("f4")
+    path = write(result, tmp_path / "r.tif")
+    monkeypatch.setattr(rasterio.shutil, "copy", copy)
+    with pytest.raises(OSError, match="disk is probably full"):
+        write(result + 1, path, overwrite=True, compression=compression)
+    np.testing.assert_array_equal(sdm.open_result(path), result)
+
+
+def test_every_kind_of_nan_passes_the_check_of_a_geotiff(tmp_path):
+    result = tall_map("f8")
+    na_of_r = np.uint64(0x7FF00000000007A2).view("f8")
+    result[0], result[1, :600], result[1, -1] = -np.nan, na_of_r, -np.inf
+    np.testing.assert_array_equal(sdm.open_result(write(result, tmp_path / "r.tif")), result)
 
 
 JOB = """
