@@ -59,6 +59,8 @@ def _map_blocks(
     memory: Memory,
 ) -> da.Array:
     """Lazy values (species, *sites). Each chunk is read once, and cut into blocks that fit."""
+    if 0 in sizes.values():
+        return da.empty((n_species, *sizes.values()), dtype=np.float32, chunks=-1)
     contents, allowance = StackContents.of(layers, sizes), blocks.thread_memory(memory)
     cell_bytes = contents.n_rows * contents.dtype.itemsize + 4 * n_species
     stored = usual_chunk(layers, sizes)

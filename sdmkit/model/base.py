@@ -223,13 +223,16 @@ class SpeciesModel(ModelContract):
         require_option("output", output, INVERSE_LINKS)
         check_is_fitted(self)
         data = renamed(data, rename)
-        model = self._snapshot() if is_xarray(data) else self
+        model, fingerprint = self, self.fingerprint_
+        if is_xarray(data):
+            # The fingerprint names the blocks in dask and on disk, so it must be up to date.
+            model, fingerprint = self._snapshot(), self.fingerprint()
         chosen = self._positions(species)
         predictor = model._predictor(output, self._curve_for(output), chosen, clamp, spread)
         attrs = {
             "scale": f"spread of {output}" if spread else output,
-            "model": digest(self.fingerprint_, vars(self.curve_))[:16],
-            "clamped": int(clamp),
+            "model": digest(fingerprint, vars(self.curve_))[:16],
+            "clamped" if self.clamps else "clamp_asked": int(clamp),
             "sdmkit_version": sdmkit.__version__,
         }
         predicted = self._lift(data, predictor, attrs, check_units, memory)
@@ -280,9 +283,11 @@ class SpeciesModel(ModelContract):
     ) -> Predictor:
         return Predictor(
             schema=self.schema_,
+            category_values=self.category_values_,
             encode=self.encode,
             log_intensity=self.member_log_intensities if spread else self.log_intensity,
             species=species,
+            fit_positions=self.fit_positions_[species],
             curve=curve.select(species),
             scale=scale,
             clamp=clamp,

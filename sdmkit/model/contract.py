@@ -25,7 +25,7 @@ from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.inputs import Counts, as_sites, describe_training_sites, require_contrast
 from sdmkit.model.normalisers import Normalisers, Reference
-from sdmkit.model.outputs import Inputs, checked_intensities
+from sdmkit.model.outputs import Inputs, category_values, checked_intensities
 from sdmkit.model.presence_curves import curve_from_records
 from sdmkit.model.schema import Schema, reading_bytes
 from sdmkit.model.threads import using_cores
@@ -45,7 +45,11 @@ class ModelContract(BaseEstimator, ABC):
     uses_effort: ClassVar[bool] = False
 
     failed_: dict[Hashable, str]
+    #: For each of ``species_``, its position among the species that ``fit_sites`` was given.
+    fit_positions_: np.ndarray
     fitted_on_: Mapping[str, str] = frozendict()
+    #: For a model with its own ``encode``: each category as the training sites spelled it.
+    category_values_: Mapping[Hashable, np.ndarray] = frozendict()
     history_: pd.DataFrame | None = None
     interrupted_: bool = False
     n_members_: int = 1
@@ -65,8 +69,9 @@ class ModelContract(BaseEstimator, ABC):
         """The log of the relative intensity, sites by species. A subclass provides this method.
 
         ``inputs`` comes from :meth:`encode`, and has no missing values. ``species`` holds positions
-        in ``species_``. Adding a constant to a species' values changes no result. A site's value
-        must not depend on the other sites, and several threads may call this method at once.
+        among the species that :meth:`fit_sites` was given. Adding a constant to a species' values
+        changes no result. A site's value must not depend on the other sites, and several threads
+        may call this method at once.
         """
 
     def encode(self, columns: Columns, clamp: bool = True) -> Inputs:
@@ -93,14 +98,20 @@ class ModelContract(BaseEstimator, ABC):
         By default it is a hash of all the attributes of the model.
         """
         sha = hashlib.sha256(type(self).__qualname__.encode())
+        attributes = {name: value for name, value in vars(self).items() if name != "fingerprint_"}
         try:
-            cloudpickle.dump(vars(self), SimpleNamespace(write=sha.update))
+            cloudpickle.dump(attributes, SimpleNamespace(write=sha.update))
         except (TypeError, pickle.PicklingError) as error:
             raise TypeError(
                 f"Expected a model that can be pickled, as dask and cross_validate send it to "
                 f"other processes; found that {type(self).__name__} can't be ({error})."
             ) from error
         return sha.hexdigest()
+
+    @property
+    def clamps(self) -> bool:
+        """Whether ``encode`` is known to clamp when it is asked to. Results say so only then."""
+        return type(self).encode is ModelContract.encode
 
     @property
     def gains_from_processes(self) -> bool:
@@ -126,7 +137,7 @@ class ModelContract(BaseEstimator, ABC):
         inputs = self.encode(columns_at(sites.covariates, reference.sites, self.schema_.layout))
 
         def at_reference(species: np.ndarray) -> Tensor:
-            values = self.log_intensity(inputs, species)
+            values = self.log_intensity(inputs, self.fit_positions_[species])
             shape = (len(reference.sites), len(species))
             tensor = checked_intensities(values, shape, self.prediction_dtype)
             nowhere = sites.species[species[tensor.amax(1).isinf().numpy()]]
@@ -144,6 +155,7 @@ class ModelContract(BaseEstimator, ABC):
         self.species_ = pd.Index(species, name="species")
         self.schema_, self.normalisers_ = schema, normalisers
         self.failed_ = vars(self).get("failed_", {})
+        self.fit_positions_ = vars(self).get("fit_positions_", np.arange(len(species)))
         self.n_features_in_ = len(schema.covariates)
         if all(isinstance(name, str) for name in schema.covariates):
             self.feature_names_in_ = np.array(list(schema.covariates), dtype=object)
@@ -174,8 +186,12 @@ class ModelContract(BaseEstimator, ABC):
         self.schema_ = Schema.measure(sites.covariates, reading_bytes(self.memory_budget()))
         unrecorded = [] if self.fits_unrecorded_species else sites.counts.sum(axis=0) == 0
         self.failed_ = dict.fromkeys(sites.species[unrecorded], "no record")
-        self.fit_sites(self._without_failed(sites), **options)
+        given = self._without_failed(sites)
+        self.species_ = given.species
+        self.fit_sites(given, **options)
         fitted = self._without_failed(sites)
+        self.species_ = fitted.species
+        self.fit_positions_ = given.species.get_indexer(fitted.species)
         if self.failed_:
             self.failed_ = {n: self.failed_[n] for n in sites.species if n in self.failed_}
             name, reason = next(iter(self.failed_.items()))
@@ -185,7 +201,37 @@ class ModelContract(BaseEstimator, ABC):
                 skip_file_prefixes=OWN_FILES,
             )
         self.fitted_on_ = describe_training_sites(sites)
-        self.set_fitted(fitted.species, self.schema_, self.measure_normalisers(fitted))
+        if type(self).encode is not ModelContract.encode:
+            self.category_values_ = category_values(self.schema_, sites)
+        normalisers = self.measure_normalisers(fitted)
+        self._require_consistent(fitted)
+        self.set_fitted(fitted.species, self.schema_, normalisers)
+
+    def _require_consistent(self, sites: Sites) -> None:
+        """Two mistakes in ``log_intensity`` would otherwise give wrong maps without an error."""
+        rows = np.linspace(0, len(sites) - 1, min(len(sites), 32)).astype(int)
+        species = self.fit_positions_[:4]
+
+        def at(rows: np.ndarray, species: np.ndarray) -> np.ndarray:
+            columns = columns_at(sites.covariates, rows, self.schema_.layout)
+            values = self.log_intensity(self.encode(columns), species)
+            shape = (len(rows), len(species))
+            return checked_intensities(values, shape, self.prediction_dtype).numpy().T
+
+        together = at(rows, species)
+        finite = together[np.isfinite(together)]
+        rounding = 0.01 * (np.ptp(finite) if finite.size else 0) + 1e-4 * abs(finite).max(initial=1)
+        few = len(rows) // 4 + 1
+        if not np.allclose(at(rows[:few], species), together[:few], atol=rounding):
+            raise ValueError(
+                "Expected log_intensity to give a site the same value in every call, found that it "
+                "depends on the other sites or on chance. Learn any scaling in fit_sites."
+            )
+        if not np.allclose(at(rows, species[::-1].copy()), together[:, ::-1], atol=rounding):
+            raise ValueError(
+                "Expected log_intensity to give its columns in the order of its argument species, "
+                "found that it ignores that order."
+            )
 
     def _without_failed(self, sites: Sites) -> Sites:
         remaining = [name for name in sites.species if name not in self.failed_]

@@ -1,16 +1,19 @@
 """From a model's log intensity to the scale that the user asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from sdmkit.core.arrays import count_rows
 from sdmkit.core.memory import BLOCK_VALUES, free_memory
 from sdmkit.core.types import Columns
+from sdmkit.data.sites.columns import columns_at
+from sdmkit.data.sites.sites import Sites
 from sdmkit.model.presence_curves import Curve
 from sdmkit.model.schema import Schema
 from sdmkit.model.threads import sharing_cores
@@ -46,9 +49,12 @@ class Predictor:
     """
 
     schema: Schema
+    category_values: Mapping[Hashable, np.ndarray]
     encode: Callable[[Columns, bool], Inputs]
     log_intensity: Callable[[Inputs, np.ndarray], np.ndarray]
+    #: Positions in the model's ``species_``, and among the species that it was fitted with.
     species: np.ndarray
+    fit_positions: np.ndarray
     curve: Curve
     scale: str
     clamp: bool
@@ -77,12 +83,35 @@ class Predictor:
             result.index_copy_(1, torch.from_numpy(rows), self._output(columns))
 
     def _output(self, columns: Columns) -> Tensor:
-        values = self.log_intensity(self.encode(columns, self.clamp), self.species)
+        inputs = self.encode(self._as_in_training(columns), self.clamp)
+        values = self.log_intensity(inputs, self.fit_positions)
         shape = (count_rows(columns), len(self.species))
         expected = (len(values), *shape) if self.spread else shape
         linear = apply_curve(self.curve, checked_intensities(values, expected, self.dtype))
         output = INVERSE_LINKS[self.scale](linear)
         return _deviation(output) if self.spread else output
+
+    def _as_in_training(self, columns: Columns) -> Columns:
+        """A raster's class 3.0 becomes the 3 or "3" that a model's own ``encode`` knows."""
+        columns = dict(columns)
+        for name, trained in self.category_values.items():
+            codes = self.schema.codes(name, columns[name])
+            known = codes >= 0
+            # A new class could be a word, or a fraction, so it can't always take the training type.
+            values = trained[codes] if known.all() else trained.astype(object)[codes]
+            values[~known] = columns[name][~known]
+            columns[name] = values
+        return columns
+
+
+def category_values(schema: Schema, sites: Sites) -> dict[Hashable, np.ndarray]:
+    """For each categorical covariate, a value of the training sites for each category."""
+    examples = {}
+    for name in schema.categorical:
+        values = pd.unique(columns_at(sites.covariates, slice(None), {name: {}})[name])
+        _, first = np.unique(schema.codes(name, values), return_index=True)
+        examples[name] = values[first]
+    return examples
 
 
 def checked_intensities(values: np.ndarray, shape: tuple[int, ...], dtype: type) -> Tensor:
@@ -100,7 +129,7 @@ def checked_intensities(values: np.ndarray, shape: tuple[int, ...], dtype: type)
     if not tensor.amax() < torch.inf:
         raise ValueError(
             "Expected log intensities that are finite or -inf, found NaN or +inf at sites that "
-            "have every covariate."
+            "have every covariate. The log odds of a probability of 1 is +inf, so clip it first."
         )
     return tensor
 

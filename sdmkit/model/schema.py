@@ -192,6 +192,13 @@ class Schema:
             )
         return cls(covariates)
 
+    def codes(self, name: Hashable, values: np.ndarray) -> np.ndarray:
+        """Each value's position among the categories of the covariate ``name``, or -1."""
+        covariate = self.covariates[name]
+        if not isinstance(covariate, Categorical):
+            raise ValueError(f"Expected a categorical covariate, found the continuous {name!r}.")
+        return covariate.codes(values)
+
     def complete_sites(self, columns: Columns) -> tuple[Columns, np.ndarray]:
         """The columns at the sites that have every covariate, and a mask of those sites."""
         typed = {

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,9 +124,8 @@ def _import(packed: tables.Packed, sites: Sites | None) -> RModel:
         return ours[text]
 
     def code_of(text: str, category: str) -> int:
-        covariate: Any = schema.covariates[name_of(text)]
         category = ESCAPE.sub(lambda found: chr(int(found[1], 16)), category)
-        (code,) = Categorical.codes(covariate, np.array([category], object))
+        (code,) = schema.codes(name_of(text), np.array([category], object))
         if code < 0:
             raise ValueError(f"Expected the category {category!r} of {text!r} in the sites.")
         return int(code)

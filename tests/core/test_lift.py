@@ -136,6 +136,11 @@ def test_sites_with_dimensions_of_their_own():
         lift(sites.isel(month=[0]), **options)
 
 
+def test_an_empty_selection_gives_an_empty_result():
+    result = lift(random_cube().chunk(5).isel(x=slice(0)), check=pytest.fail)
+    assert result.compute().shape == (2, 12, 0)
+
+
 def test_empty_blocks_are_skipped():
     sites = []
 

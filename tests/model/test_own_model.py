@@ -105,6 +105,8 @@ def test_a_model_never_sees_a_missing_value(gradient):
         (lambda warmth, species: warmth, r"shape \(50, 2\)"),
         (lambda warmth, species: np.where(warmth > 0.9, np.nan, species), "NaN or"),
         (lambda warmth, species: np.where(warmth > 0.9, np.inf, species), "NaN or"),
+        (lambda warmth, species: warmth * [1, 2], "ignores that order"),
+        (lambda warmth, species: warmth - warmth.mean() + species, "depends on the other sites"),
         (lambda warmth, species: np.where(species, -np.inf, warmth), "none for 'olive'"),
     ],
 )
@@ -122,7 +124,8 @@ def test_an_intensity_of_zero_is_allowed(gradient):
 def test_the_array_that_a_model_returns_is_not_changed(gradient):
     kept = np.asfortranarray(np.random.default_rng(0).random((50, 2), np.float32))
     before = kept.copy()
-    Given(lambda warmth, species: kept).fit(gradient).predict(gradient)
+    model = Given().fit(gradient)
+    model.set_params(function=lambda warmth, species: kept).predict(gradient)
     np.testing.assert_array_equal(kept, before)
 
 
@@ -144,6 +147,34 @@ def test_a_lazy_map_is_not_changed_by_a_later_fit(gradient):
     np.testing.assert_allclose(first.T, expected, 1e-6)
     assert first.attrs["model"] != second.attrs["model"]
     assert np.abs(first - second).max() > 0.3
+
+
+def test_a_setting_that_changes_after_the_fit_gives_another_lazy_map(gradient):
+    model = Given().fit(gradient)
+    cube = xr.Dataset({"warmth": ("site", gradient.columns()["warmth"])})
+    first = model.predict(cube)
+    second = model.set_params(function=lambda warmth, species: -warmth + species).predict(cube)
+    assert np.abs(first - second).max() > 0.3
+
+
+def test_categories_reach_a_models_own_encode_as_in_training():
+    class BySoil(sdm.SpeciesModel):
+        def fit_sites(self, sites):
+            pass
+
+        def encode(self, columns, clamp=True):
+            return columns["soil"].astype(str)
+
+        def log_intensity(self, inputs, species):
+            return (inputs == "3")[:, None] + 0.0 * species
+
+    table = pd.DataFrame({"soil": pd.Categorical([1, 3] * 10)})
+    model = BySoil().fit(table, table == 3)
+    cube = xr.Dataset({"soil": ("site", np.float32([1, 3, 7]))})
+    with pytest.warns(UserWarning, match="never seen"):
+        link = model.predict(cube, "link").to_numpy()[0]
+    np.testing.assert_allclose(link - link[0], [0, 1, 0], atol=1e-6)
+    assert "clamped" not in model.predict(table).attrs
 
 
 def test_the_same_fit_has_the_same_fingerprint(gradient):
@@ -170,7 +201,7 @@ def test_species_that_fail_are_named_and_left_out(gradient):
     with pytest.warns(UserWarning, match="could not fit 'dodo', 'oak'"):
         model = Picky().fit(sites)
     assert model.failed_ == {"dodo": "no record", "oak": "too common"}
-    assert list(model.predict(sites)) == ["olive"]
+    assert model.predict(sites).equals(Given().fit(gradient).predict(gradient, species="olive"))
     assert model.score(sites) == pytest.approx(model.score(sites.select("olive")))
     with pytest.raises(ValueError, match="too common"):
         model.predict(sites, species="oak")

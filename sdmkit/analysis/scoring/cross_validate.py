@@ -121,7 +121,9 @@ def identify(model: SpeciesModel) -> str:
     for name, value in model.get_params(deep=True).items():
         if isinstance(value, BaseEstimator):
             settings[name] = type(value).__name__
-        elif np.isscalar(value) and name.split("__")[-1] not in incidental:
+        elif (np.isscalar(value) or isinstance(value, tuple)) and name.split("__")[
+            -1
+        ] not in incidental:
             settings[name] = value
     return f"{type(model).__name__}({list_settings(settings)})"
 

@@ -163,12 +163,12 @@ METRICS: dict[str, Callable[[SpeciesTest], float]] = {
     "pearson": pearson,
     "tss": tss,
     "omission": omission,
-    "f1": f1,
     "boyce": boyce,
     "brier": brier,
     "calibration": calibration,
     "prevalence": prevalence,
     "predicted_prevalence": predicted_prevalence,
+    "f1": f1,
 }
 #: These suit any scale, and records with a background as well as surveys.
 DISCRIMINATION = ("auc", "pearson", "tss", "omission", "boyce")

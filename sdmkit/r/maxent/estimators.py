@@ -52,7 +52,7 @@ class RModel(SpeciesModel):
         table, self.r_names_ = _aliased(sites.covariates, self.schema_)
         self.call_r(f"require_{self.kind}")
         packed, counts = pack_table(table), sites.counts.tocsc()
-        self.formulas_: list[Formula] = []
+        self.formulas_: dict[int, Formula] = {}
         self.r_objects_: list[bytearray] = []
         bar = tqdm(sites.species, "Species", disable=not self.progress, delay=1, leave=False)
         for position, species in enumerate(bar):
@@ -64,7 +64,7 @@ class RModel(SpeciesModel):
                 self.failed_[species] = f"{present.sum()} presences: {' '.join(str(error).split())}"
                 continue
             name_of, code_of = self.r_names_.__getitem__, lambda _, code: int(float(code)) - 1
-            self.formulas_.append(type(self).read_formula(fit, name_of, code_of))
+            self.formulas_[position] = type(self).read_formula(fit, name_of, code_of)
             self.r_objects_.append(fit["object"])
 
     @classmethod
@@ -73,9 +73,14 @@ class RModel(SpeciesModel):
     ) -> Self:
         model = cls()
         model.schema_, model.fitted_on_ = schema, describe_training_sites(sites)
-        model.formulas_, model.r_objects_, model.r_names_ = formulas, objects, {}
+        model.formulas_, model.fit_positions_ = dict(enumerate(formulas)), np.arange(len(formulas))
+        model.r_objects_, model.r_names_ = objects, {}
         model.set_fitted(sites.species, schema, model.measure_normalisers(sites))
         return model
+
+    @property
+    def clamps(self) -> bool:
+        return True
 
     def encode(self, columns: Columns, clamp: bool = True) -> FormulaInputs:
         return FormulaInputs.of(columns, self.schema_, clamp)
@@ -85,7 +90,7 @@ class RModel(SpeciesModel):
 
     def measure_normalisers(self, sites: Sites) -> Normalisers:
         # R's own figures, so that every scale is R's to the last digits.
-        entropy = np.array([formula.entropy for formula in self.formulas_])
+        entropy = np.array([formula.entropy for formula in self.formulas_.values()])
         measured = super().measure_normalisers(sites)
         return replace(measured, log_total=np.zeros(len(entropy)), entropy=entropy)
 

@@ -14,6 +14,7 @@ from sdmkit.data.rasters.grids import describe_bounds
 from sdmkit.data.records.dropped import list_reasons
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
+from sdmkit.model.deepmaxent.estimator import DeepMaxent
 from sdmkit.model.summary import list_settings, settings_of
 from sdmkit.view.describe import describe
 from sdmkit.view.report.analyses import Maps, Validation
@@ -66,7 +67,7 @@ def odmap(
             "Performance statistics": _performance(validation),
             "Plausibility checks": "Marginal response curves. Expert judgement: " + OPEN,
         },
-        "Prediction": _prediction(maps),
+        "Prediction": _prediction(model, maps),
     }
     return [
         Summary(title, {item: text or OPEN for item, text in items.items()})
@@ -125,7 +126,9 @@ def _data(
 def _model(model: SpeciesModel, maps: Maps | None) -> dict[str, str]:
     given, chosen = settings_of(model, model.settings_)
     about = describe(model).lines
-    ensemble = f"The mean log intensity of {model.n_members_} members"
+    ensemble = f"An ensemble of {model.n_members_} members"
+    if isinstance(model, DeepMaxent):
+        ensemble += ", whose log intensities are averaged"
     tuning = "Settings tuned by cross-validation"
     return {
         "Variable pre-selection": "",
@@ -139,14 +142,14 @@ def _model(model: SpeciesModel, maps: Maps | None) -> dict[str, str]:
     }
 
 
-def _prediction(maps: Maps | None) -> dict[str, str]:
+def _prediction(model: SpeciesModel, maps: Maps | None) -> dict[str, str]:
     if maps is None:
         return {"Prediction unit": "", "Uncertainty quantification": ""}
     novel = (f"{maps.novel_percent(period):.1f}% of {period} cells" for period in maps.novelty)
     spread = "The standard deviation between the ensemble's members"
     return {
         "Prediction unit": "Cloglog suitability; presence and absence; species richness",
-        "Extrapolation": "Covariates are clamped to their training range",
+        "Extrapolation": "Covariates are clamped to their training range" if model.clamps else "",
         "Novel environments": f"MESS is negative in {' and '.join(novel)}" if maps.novelty else "",
         "Algorithmic uncertainty": spread if "ensemble spread" in maps.layers else "",
         "Scenarios": "" if "future" in maps.richness else "None",

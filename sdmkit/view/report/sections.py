@@ -99,9 +99,10 @@ def validation_section(model: SpeciesModel, sites: Sites, validation: Validation
     if scores is None:
         section.warnings.append(f"The model was not cross-validated: {validation.skipped}.")
     else:
+        others = "its other sites, which are not true absences"
         section.paragraphs.append(
             f"Cross-validation: {scores.attrs.get('cv', 'as given')}. Each fold's records are "
-            "compared with its other sites, which are not true absences. "
+            f"compared with {others if sites.absences is None else 'its absences'}. "
             + scores.attrs.get("threshold", "")
         )
         if model.tuning_ is not None:
