@@ -21,6 +21,7 @@
 #'   * To read the records: `species`, `x`, `y` and `presence` name columns that are not
 #'     recognised; `name` names a lone species; `crs`, `years` and `max_uncertainty`.
 #'   * `categorical`: covariates that hold class codes and are not factors.
+#'   * `nodata`: stored values that mean missing, as `c(layer = 255)`, or `NA` if all are real.
 #'   * `background`: `"auto"`, `"target-group"`, `"random"`, points, or a raster of sampling effort;
 #'     and `n_background`.
 #'   * `x` (the covariates), `a`, `nbg` and `factors` mean what they do in `dismo::maxent()`.
@@ -87,6 +88,7 @@ print.sdm_sites <- function(x, ...) {
 #' @param ext The part of a raster to predict: an extent, in the raster's coordinates.
 #' @param clamp Whether to hold covariates within their training range.
 #' @param rename New names for covariates, as `c(name_in_newdata = "name_in_model")`.
+#' @param nodata Stored values that mean missing, as `c(layer = 255)`, or `NA` if all are real.
 #' @param check_units Whether to stop if a covariate seems to be in other units than at training.
 #' @param filename,overwrite A `.tif`, `.nc` or `.zarr` for a raster, and whether to replace it.
 #' @param memory A budget for a raster's chunks, such as `"2GB"`.
@@ -102,7 +104,7 @@ print.sdm_sites <- function(x, ...) {
 #' @export
 predict.deepmaxent <- function(
     object, newdata, type = c("cloglog", "logistic", "exponential", "raw", "link", "probability"),
-    ..., species = NULL, ext = NULL, clamp = TRUE, rename = NULL, check_units = TRUE,
+    ..., species = NULL, ext = NULL, clamp = TRUE, rename = NULL, nodata = NULL, check_units = TRUE,
     filename = "", overwrite = FALSE, memory = NULL, progress = interactive()) {
   refuse_dots(...)
   if (is_raster(newdata)) newdata <- as_spat_raster(newdata)
@@ -111,7 +113,7 @@ predict.deepmaxent <- function(
     "predict",
     model = pack(object), data = pack_values(newdata), output = as_scale(match.arg(type)),
     species = if (!is.null(species)) texts(species), clamp = clamp,
-    rename = covariate_names(object, newdata, rename),
+    rename = covariate_names(object, newdata, rename), nodata = option(nodata),
     check_units = check_units, memory = option(memory),
     .output = raster_output(newdata, filename, overwrite, progress)
   )
@@ -133,8 +135,7 @@ as_scale <- function(type) {
 #' Model files that Python reads too
 #'
 #' The file holds numbers and names only, so loading it never runs code. It leaves out the account
-#' of the records and the labels of factor layers, whose codes it keeps. [base::saveRDS()] keeps
-#' both.
+#' of the records, which [base::saveRDS()] keeps.
 #'
 #' @param model A model from [deepmaxent()].
 #' @param path The file.

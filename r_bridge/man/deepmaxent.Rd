@@ -17,6 +17,7 @@ such as a GBIF download. Or a vector of 1 and 0.}
 \item To read the records: \code{species}, \code{x}, \code{y} and \code{presence} name columns that are not
 recognised; \code{name} names a lone species; \code{crs}, \code{years} and \code{max_uncertainty}.
 \item \code{categorical}: covariates that hold class codes and are not factors.
+\item \code{nodata}: stored values that mean missing, as \code{c(layer = 255)}, or \code{NA} if all are real.
 \item \code{background}: \code{"auto"}, \code{"target-group"}, \code{"random"}, points, or a raster of sampling effort;
 and \code{n_background}.
 \item \code{x} (the covariates), \code{a}, \code{nbg} and \code{factors} mean what they do in \code{dismo::maxent()}.

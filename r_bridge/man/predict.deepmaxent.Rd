@@ -13,6 +13,7 @@
   ext = NULL,
   clamp = TRUE,
   rename = NULL,
+  nodata = NULL,
   check_units = TRUE,
   filename = "",
   overwrite = FALSE,
@@ -38,6 +39,8 @@ species: see \code{\link[=calibrate]{calibrate()}}. Unlike maxnet's, the default
 \item{clamp}{Whether to hold covariates within their training range.}
 
 \item{rename}{New names for covariates, as \code{c(name_in_newdata = "name_in_model")}.}
+
+\item{nodata}{Stored values that mean missing, as \code{c(layer = 255)}, or \code{NA} if all are real.}
 
 \item{check_units}{Whether to stop if a covariate seems to be in other units than at training.}
 

@@ -21,8 +21,7 @@ load_model(path)
 }
 \description{
 The file holds numbers and names only, so loading it never runs code. It leaves out the account
-of the records and the labels of factor layers, whose codes it keeps. \code{\link[base:saveRDS]{base::saveRDS()}} keeps
-both.
+of the records, which \code{\link[base:saveRDS]{base::saveRDS()}} keeps.
 }
 \examples{
 \dontshow{if (sdmkit_check(quiet = TRUE)) withAutoprint(\{ # examplesIf}

@@ -11,7 +11,6 @@ from sdmkit.core.arrays import is_xarray
 from sdmkit.core.memory import BLOCK_VALUES
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Columns, Names
-from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 
@@ -54,7 +53,7 @@ def record_blocks(
 
     background = some_rows(len(sites), most or len(sites), rng)
     if len(background) == len(sites):
-        columns = columns_at(sites.covariates, background, model.schema_.layout)
+        columns = model.schema_.columns_at(sites.covariates, background)
         for span in species_blocks(len(species), len(sites)):
             yield Block(span, species[span], columns, observed_at(slice(None), span), background)
         return
@@ -70,7 +69,7 @@ def record_blocks(
         observed[in_background] = observed_at(background, span)
         for column, own in zip(observed.T, kept, strict=True):
             column[np.searchsorted(rows, own)] = 1
-        columns = columns_at(sites.covariates, rows, model.schema_.layout)
+        columns = model.schema_.columns_at(sites.covariates, rows)
         yield Block(span, species[span], columns, observed, in_background)
 
 

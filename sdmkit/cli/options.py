@@ -1,6 +1,7 @@
 """What the commands share: their common options, and errors on one line."""
 
 import re
+import shlex
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
@@ -9,6 +10,7 @@ import click
 lazy import xarray as xr
 
 import sdmkit as sdm
+lazy from sdmkit.core.names import reword_mappings
 
 #: A keyword of the Python API in a message, such as ``like=`` or ``overwrite=True``.
 _KEYWORD = re.compile(r"(?<= )(?P<name>\w+)=(?P<value>True|False)?(?=[ .,]|$)")
@@ -33,7 +35,8 @@ class OneLineErrors(click.Command):
         click.echo(f"Warning: {self._reworded(message)}", err=True)
 
     def _reworded(self, message: object) -> str:
-        return _KEYWORD.sub(self._as_option, " ".join(str(message).split()))
+        text = reword_mappings(" ".join(str(message).split()), _as_repeated_option)
+        return _KEYWORD.sub(self._as_option, text)
 
     def _as_option(self, keyword: re.Match[str]) -> str:
         for option in self.params:
@@ -43,11 +46,25 @@ class OneLineErrors(click.Command):
         return keyword[0]
 
 
+def _as_repeated_option(keyword: str, mapping: dict) -> str:
+    return " ".join(shlex.join([f"--{keyword}", name, str(mapping[name])]) for name in mapping)
+
+
 def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.argument("covariates", nargs=-1, required=True),
         click.option("--like", metavar="RASTER", help="Align the layers to this raster's grid."),
         click.option("--region", metavar="FILE", help="Crop and mask to these polygons."),
+        click.option(
+            "--nodata",
+            multiple=True,
+            nargs=2,
+            metavar="LAYER VALUE",
+            help="A stored value that means missing, or None if all are real. Repeat for each.",
+        ),
+        click.option(
+            "--continuous", multiple=True, metavar="LAYER", help="Though its file lists classes."
+        ),
         click.option("--x-column", "x", metavar="NAME", help="For every table of points."),
         click.option("--y-column", "y", metavar="NAME", help="For every table of points."),
         # A message that names crs= may mean the points or the layers, so neither has that name.
@@ -68,9 +85,14 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
 def open_cube(
     sources: Iterable[str], given: Options, categorical: Iterable[Hashable]
 ) -> xr.Dataset:
+    nodata: dict[Hashable, list[float]] = {name: [] for name, _ in given["nodata"]}
+    for name, value in given["nodata"]:
+        if value.lower() != "none":
+            nodata[name].append(float(value))
     return sdm.open_covariates(
         list(sources),
-        categorical=list(categorical),
+        categorical=dict.fromkeys(categorical, True) | dict.fromkeys(given["continuous"], False),
+        nodata=nodata,
         like=given["like"],
         region=given["region"],
         crs=given["raster_crs"],

@@ -1,11 +1,13 @@
 """The one rule for which numbers are missing values, for tables, rasters and every model."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from sdmkit.core.legends import Legend, category_text
 from sdmkit.core.names import as_list
 
 #: No measurement is this large. It covers ±3.4e38, −1.7e308, 1e20 and NetCDF's default fill.
@@ -13,7 +15,9 @@ HUGE = 1e19
 #: The codes that programs write for nodata.
 NODATA_CODES = (-9999, -9999.9, -32767, -32768, -99999, -999999, -(2**31), -(2**31) + 1)
 #: Numbers that some files use for nodata without declaring it, and others as real values.
-SUSPECT_CODES = (9999, -999, -999.9)
+SUSPECT_LOWS = (-999, -999.9)
+SUSPECT_CODES = (9999, *SUSPECT_LOWS)
+_NO_DATA = re.compile(r"no[ _-]?data|(missing|fill)([ _]?(value|data))?", re.IGNORECASE)
 
 #: The argument ``nodata=``: by layer or column, the stored values that mean missing, or None.
 type Nodata = Mapping[Hashable, float | Iterable[float] | None]
@@ -25,12 +29,15 @@ def is_missing(values: np.ndarray, lowest: float = np.inf) -> np.ndarray:
     """Where numbers are NaN, infinite, huge, or a code for nodata.
 
     If real values are known to reach down to ``lowest``, as depths of the sea or coordinates may,
-    then a code above it is a real value too.
+    then a code above it is a real value too. If they stay far above −999, that is a code as well.
     """
     missing = ~is_ordinary(values)
     codes = is_nodata_code(values)
     if codes.any():
         missing |= codes & (values < lowest)
+    if SUSPECT_LOWS[0] / 2 < lowest < np.inf:
+        for code in SUSPECT_LOWS:
+            missing |= values == code
     return missing
 
 
@@ -77,7 +84,7 @@ class Coding:
         """With the codes that may mean nodata in a layer that is stored as ``dtype``."""
         if declares_nodata:
             # Merged and converted files often keep a second code, but a clear one.
-            return cls(suspects=NODATA_CODES + tuple(code for code in SUSPECT_CODES if code < 0))
+            return cls(suspects=NODATA_CODES + SUSPECT_LOWS)
         if dtype.kind not in "iu":
             return cls()
         lowest = (-128,) if dtype == np.int8 else ()
@@ -99,6 +106,14 @@ class Coding:
                 f"found {given!r}."
             ) from None
         return replace(self, nodata=self.nodata + numbers, suspects=())
+
+    def with_legend(self, legend: Legend) -> Coding:
+        """A code with a label is a real class, unless the label says that it is missing."""
+        if not legend:
+            return self
+        gaps = [float(code) for code, label in legend.items() if _NO_DATA.fullmatch(label)]
+        suspects = [code for code in self.suspects if category_text(code) not in legend]
+        return replace(self, nodata=(*self.nodata, *gaps), suspects=tuple(suspects))
 
     def decode(
         self,
@@ -124,8 +139,14 @@ class Coding:
     def _mask(self, values: np.ndarray, stored: np.ndarray, name: Hashable, sample: Sample) -> None:
         # The two extremes rule out most codes, without a pass over the cells for each of them.
         low, high = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
-        # In float16 a Python float as large as HUGE would be infinite.
-        lowest, highest = map(np.float64, self.valid_range)
+        lowest, highest = self._limits(stored.dtype)
+        is_declared = self.valid_range != (-HUGE, HUGE)
+        if is_declared and stored.dtype.kind == "f" and (low < lowest or high > highest):
+            # A range that no cell lies in was copied from a file in other units.
+            found = sample()
+            if not ((found >= lowest) & (found <= highest)).any():
+                replace(self, valid_range=(-HUGE, HUGE))._mask(values, stored, name, sample)
+                return
         if low < lowest:
             np.putmask(values, stored < lowest, np.nan)
         if high > highest:
@@ -139,9 +160,13 @@ class Coding:
                 if found.any() and self._means_nodata(code, name, sample()):
                     np.putmask(values, found, np.nan)
 
+    def _limits(self, dtype: np.dtype) -> np.ndarray:
+        """The valid range, rounded as float32 cells are. In float16, HUGE would be infinite."""
+        return np.array(self.valid_range, np.float32 if dtype == np.float32 else np.float64)
+
     def _means_nodata(self, code: float, name: Hashable, sample: np.ndarray) -> bool:
         """A code is real if other values come close to it. If they don't, it must be a sure one."""
-        lowest, highest = map(np.float64, self.valid_range)
+        lowest, highest = self._limits(sample.dtype)
         others = sample[(sample >= lowest) & (sample <= highest)]
         for known in self.nodata + self.suspects:
             others = others[others != known]

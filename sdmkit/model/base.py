@@ -265,7 +265,7 @@ class SpeciesModel(ModelContract):
             require_names(layout, data.columns, "covariates (fitted without names)")
         return map_covariates(
             predictor,
-            self.schema_.arrange(data) if is_xarray(data) else data,
+            self.schema_.arrange(data),
             layout=layout,
             species=self.species_[predictor.species],
             attrs=attrs,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sdmkit.core.arrays import is_xarray, select_columns
+from sdmkit.core.arrays import select_columns
 from sdmkit.core.memory import BLOCK_VALUES
 from sdmkit.data.sites.columns import iter_blocks
 from sdmkit.data.sites.sites import Sites
@@ -13,9 +13,8 @@ from sdmkit.model.outputs import Predictor
 def mean_gain(predict_link: Predictor, sites: Sites) -> float:
     """The mean over the species with a record. ``predict_link`` gives a column for each species."""
     schema, covariates, n_species = predict_link.schema, sites.covariates, len(sites.species)
-    if is_xarray(covariates):
-        covariates = schema.arrange(covariates)
-    elif isinstance(covariates.columns, pd.RangeIndex):
+    covariates = schema.arrange(covariates)
+    if isinstance(covariates, pd.DataFrame) and isinstance(covariates.columns, pd.RangeIndex):
         covariates = pd.DataFrame(select_columns(covariates.to_numpy(), schema.layout))
     block_bytes = 8 * schema.width * max(BLOCK_VALUES // n_species, 1)
     at_records, log_total = np.zeros(n_species), np.full(n_species, -np.inf)

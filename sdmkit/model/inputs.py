@@ -98,7 +98,11 @@ def renamed(data: Sites | Covariates, rename: Mapping[Hashable, Hashable] | None
     # A future layer stands in for the present one of the name that it is given.
     replaced = [name for name in rename.values() if name in data and name not in rename]
     if isinstance(data, pd.DataFrame):
-        return data.drop(columns=replaced).rename(columns=rename)
+        table = data.drop(columns=replaced).rename(columns=rename)
+        if legends := table.attrs.get("legends"):
+            kept = [name for name in legends if name not in replaced]
+            table.attrs["legends"] = {rename.get(name, name): legends[name] for name in kept}
+        return table
     return data.drop_vars(replaced).rename(rename)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from math import prod
 from typing import Any
 
@@ -10,17 +10,20 @@ import numpy as np
 import pandas as pd
 lazy import xarray as xr
 
-from sdmkit.core.arrays import count_rows
+from sdmkit.core.arrays import count_rows, is_xarray
+from sdmkit.core.legends import Legend, legend_of
 from sdmkit.core.missing import is_missing, is_nodata_code, is_ordinary
 from sdmkit.core.names import list_names, require_names
-from sdmkit.core.types import Columns, Layout, Raster
+from sdmkit.core.types import Columns, Covariates, Layout, Raster
 from sdmkit.data.sites.columns import (
     SiteCovariates,
+    columns_at,
     count_sites,
     is_categorical,
     iter_blocks,
     layout_of,
 )
+from sdmkit.model.matching import match_labels
 
 #: Larger blocks of covariates are read no faster.
 BLOCK_BYTES = 1 << 26
@@ -72,6 +75,8 @@ class Categorical:
 
     categories: list[Label]
     shares: np.ndarray
+    #: The labels of the categories, if they are the codes of a layer that had labels.
+    legend: Legend = field(default_factory=dict)
 
     @property
     def dims(self) -> dict[str, int]:
@@ -119,7 +124,7 @@ class Schema:
             raise ValueError("Expected at least one covariate, found none.")
         stride = -(-count_sites(covariates) // SAMPLE_SITES)
         tallies: dict[Hashable, _Moments | _Frequencies] = {
-            name: _Frequencies(name)
+            name: _Frequencies(name, legend_of(covariates, name))
             if is_categorical(covariates[name])
             else _Moments(name, dict(dims), _dim_labels(covariates[name], dims), stride)
             for name, dims in layout.items()
@@ -149,11 +154,26 @@ class Schema:
         places = map(slice, edges[:-1], edges[1:], strict=True)
         return dict(zip(self.covariates, places, strict=True))
 
-    def arrange(self, dataset: Raster) -> Raster:
-        """A Dataset with its bands, seasons and so on in the order of training.
+    def arrange(self, data: Covariates) -> Covariates:
+        """Covariates with the class codes of training, and with their bands in its order.
 
-        Names must all be there. Other numbers than at training, such as later years, go in order.
+        Classes are matched by label where both sides have labels, and otherwise by code.
         """
+        if not (isinstance(data, pd.DataFrame) or is_xarray(data)):
+            return data
+        is_table = isinstance(data, pd.DataFrame)
+        names = list(data) if is_table or isinstance(data, xr.Dataset) else [data.name]
+        for name, covariate in self.covariates.items():
+            if isinstance(covariate, Categorical) and names.count(name) == 1:
+                data = match_labels(data, name, covariate.categories, covariate.legend)
+        return data if is_table else self._order_bands(data)
+
+    def columns_at(self, covariates: SiteCovariates, rows: np.ndarray) -> Columns:
+        """The model's covariates at some sites, in memory and arranged as in training."""
+        return columns_at(self.arrange(covariates), rows, self.layout)
+
+    def _order_bands(self, dataset: Raster) -> Raster:
+        """Names must all be there. Other numbers than at training, such as years, go in order."""
         labels = {
             dim: trained
             for covariate in self.covariates.values()
@@ -173,11 +193,11 @@ class Schema:
         description, arrays = [], {}
         for position, (name, covariate) in enumerate(self.covariates.items()):
             entry: dict[str, Any] = {"name": plain(name)}
-            for field, value in vars(covariate).items():
+            for key, value in vars(covariate).items():
                 if isinstance(value, np.ndarray):
-                    arrays[f"{position}.{field}"] = value
-                else:
-                    entry[field] = value
+                    arrays[f"{position}.{key}"] = value
+                elif value or key != "legend":  # which is optional in a file
+                    entry[key] = value
             description.append(entry)
         return description, arrays
 
@@ -187,8 +207,9 @@ class Schema:
         covariates = {}
         for position, entry in enumerate(description):
             kind: Any = Categorical if "categories" in entry else Continuous
+            stored: dict[str, Any] = {"legend": {}} | entry
             covariates[entry["name"]] = kind(
-                *(entry.get(f.name, arrays.get(f"{position}.{f.name}")) for f in fields(kind))
+                *(stored.get(f.name, arrays.get(f"{position}.{f.name}")) for f in fields(kind))
             )
         return cls(covariates)
 
@@ -318,8 +339,8 @@ class _Moments:
 
 
 class _Frequencies:
-    def __init__(self, name: Hashable) -> None:
-        self.name = name
+    def __init__(self, name: Hashable, legend: Legend) -> None:
+        self.name, self.legend = name, legend
         self.counts: dict[Label, int] = {}
 
     def add(self, values: np.ndarray) -> None:
@@ -336,4 +357,4 @@ class _Frequencies:
     def result(self) -> Categorical:
         categories = sorted(self.counts, key=lambda label: (isinstance(label, str), label))
         counts = np.array([self.counts[label] for label in categories])
-        return Categorical(categories, counts / counts.sum())
+        return Categorical(categories, counts / counts.sum(), self.legend)

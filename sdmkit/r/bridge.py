@@ -5,7 +5,7 @@ worker can answer any call. maxnet and maxent.jar run in the R that called, with
 """
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,12 @@ from sklearn.base import TransformerMixin
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray, species_of
-from sdmkit.core.names import list_names, require_names
+from sdmkit.core.missing import Nodata
+from sdmkit.core.names import list_names, reword_mappings
 from sdmkit.core.types import Covariates, Predictions, Settings, Table
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
+from sdmkit.model.inputs import renamed
 from sdmkit.r.inputs import (
     SITE_OPTIONS,
     configured,
@@ -24,12 +26,12 @@ from sdmkit.r.inputs import (
     make_sites,
     surveys_for,
     unpack,
+    unpack_covariates,
     without_nodata,
 )
 from sdmkit.r.maxent.estimators import DismoMaxent, Maxnet
-from sdmkit.r.transfer.legends import Legend, translate_categories, unpack_legend
 from sdmkit.r.transfer.models import pack_model
-from sdmkit.r.transfer.tables import Packed, category_text, pack_sites, pack_table
+from sdmkit.r.transfer.tables import Packed, pack_sites, pack_table
 from sdmkit.r.transfer.values import Plain
 lazy from sdmkit.model.deepmaxent.estimator import DeepMaxent
 lazy from sdmkit.r.transfer.rasters import as_result, pack_raster
@@ -74,8 +76,7 @@ def call(function: str, arguments: Packed, output: Packed | None, call_r: Callab
 
 def sample_sites(request: Packed) -> Packed:
     _require_site_options(request)
-    sites, legends = make_sites(request)
-    return pack_sites(sites) | {"legends": legends}
+    return pack_sites(make_sites(request))
 
 
 def describe_sites(sites: Packed) -> str:
@@ -84,10 +85,9 @@ def describe_sites(sites: Packed) -> str:
 
 def fit(request: Packed) -> Packed:
     model = _estimator("deepmaxent", _settings(request), request, None)
-    sites, legends = make_sites(request)
+    sites = make_sites(request)
     records = pd.DataFrame({"species": sites.species, "records": sites.counts.sum(axis=0)})
     return pack_model(model.fit(sites)) | {
-        "legends": legends,
         "account": repr(sites).splitlines()[1:],
         "records": pack_table(records),
         "dropped": pack_table(sites.dropped),
@@ -97,7 +97,7 @@ def fit(request: Packed) -> Packed:
 def predict(
     model: Packed, data: Plain, output: str, species: Plain, rename: Plain, **options: Plain
 ) -> Predictions:
-    fitted, data = _facing(model, data, rename)
+    fitted, data = _facing(model, data, rename, options.pop("nodata", None))
     return fitted.predict(data, output, species=_species(fitted, species), **options)
 
 
@@ -107,7 +107,6 @@ def calibrate_model(
     fitted, data = _facing(model, data, rename)
     observed = surveys_for(observed, data, fitted.species_)
     fitted.calibrate(data, observed, richness=richness)
-    fitted.schema_.covariates.update(unpack(model).schema_.covariates)  # as before translation
     return pack_model(fitted)
 
 
@@ -145,7 +144,7 @@ def cross_validate(
     request: Packed, model: str, cv: Plain, call_r: Callable, **options: Plain
 ) -> pd.DataFrame:
     estimator = _estimator(model, _settings(request), request, call_r)
-    folds, (sites, _) = make_folds(cv, request), make_sites(request)
+    folds, sites = make_folds(cv, request), make_sites(request)
     scores = sdm.cross_validate(estimator, sites, folds, progress=request["progress"], **options)
     labelled = isinstance(folds, np.ndarray)
     return scores.assign(fold=np.unique(folds)[scores["fold"]] if labelled else scores["fold"] + 1)
@@ -159,22 +158,13 @@ def compare(
     for name, settings in models.items():
         settings = dict(settings or {})
         estimators[name] = _estimator(settings.pop("model", name), settings, request, call_r)
-    folds, (sites, _) = make_folds(cv, request), make_sites(request)
+    folds, sites = make_folds(cv, request), make_sites(request)
     return sdm.compare(estimators, sites, folds, progress=request["progress"], **options)
 
 
 def response_curves(model: Packed, species: Plain, **options: Plain) -> pd.DataFrame:
     fitted = unpack(model)
-    curves = sdm.response_curves(fitted, species=_species(fitted, species), **options)
-    legends = _legends(model).items()
-    known = {
-        (name, category_text(code)): text for name, pairs in legends for code, text in pairs.items()
-    }
-    labels = [
-        known.get(pair, pair[1])
-        for pair in zip(curves["covariate"], curves["category"], strict=True)
-    ]
-    return curves.assign(category=labels)
+    return sdm.response_curves(fitted, species=_species(fitted, species), **options)
 
 
 def save_model(model: Packed, path: str, overwrite: bool) -> None:
@@ -197,7 +187,13 @@ def _reworded(problem: Exception | str) -> str:
     text = str(problem) or type(problem).__name__
     for ours, theirs in WORDING.items():
         text = text.replace(ours, theirs)
-    return text
+    return reword_mappings(text, _as_r_list)
+
+
+def _as_r_list(keyword: str, mapping: dict) -> str:
+    values = {None: "NA"} | {value: repr(value) for value in mapping.values() if value is not None}
+    entries = ", ".join(f"`{name}` = {values[value]}" for name, value in mapping.items())
+    return f"{keyword} = c({entries})"
 
 
 def _settings(request: Packed) -> Settings:
@@ -233,24 +229,15 @@ def _from_one(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(species=table["species"] + 1) if unnamed else table
 
 
-def _legends(model: Packed) -> dict[str, Legend]:
-    return {name: unpack_legend(legend) for name, legend in (model["legends"] or {}).items()}
-
-
 def _facing(
-    model: Packed, data: Plain, rename: Mapping[str, str] | None
+    model: Packed, data: Plain, rename: dict | None, nodata: Nodata | None = None
 ) -> tuple[DeepMaxent, Covariates]:
-    """The model and the covariates, in the same names and codes."""
-    fitted, data = unpack(model), unpack(data)
-    if isinstance(data, str | list | dict):
-        data = sdm.open_covariates(data)
+    """The model, and the covariates under the names that it knows."""
+    data = unpack_covariates(data, nodata)
     data = data.covariates if isinstance(data, Sites) else data
-    data = without_nodata(data) if isinstance(data, pd.DataFrame) else data
-    if isinstance(data, pd.DataFrame) or is_xarray(data):
-        require_names(rename or (), data, "covariates to rename")
-        data = data.rename(rename) if is_xarray(data) else data.rename(columns=rename or {})
-        translate_categories(fitted.schema_, _legends(model), data)
-    return fitted, data
+    if nodata and isinstance(data, pd.DataFrame):  # the model itself knows the customary codes
+        data = without_nodata(data, dict.fromkeys(data) | dict(nodata))
+    return unpack(model), renamed(data, rename)
 
 
 def _species(model: SpeciesModel, chosen: Plain) -> list | None:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 lazy from rpy2 import robjects
 
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.legends import category_text
 from sdmkit.core.names import require_names
 from sdmkit.core.types import Raster
 from sdmkit.data.sites.sites import Sites
@@ -100,7 +101,7 @@ def _export(model: RModel) -> RObject:
         categories = covariate.categories if isinstance(covariate, Categorical) else []
         covariates[alias] = {
             "name": str(name),
-            "levels": list(map(tables.category_text, categories)),
+            "levels": list(map(category_text, categories)),
         }
     return session.call("export_peers", species, model.r_objects_, covariates, convert=False)
 

@@ -10,14 +10,13 @@ from scipy import sparse
 
 import sdmkit as sdm
 from sdmkit.core.arrays import is_xarray
-from sdmkit.core.missing import is_missing
+from sdmkit.core.missing import Nodata, mask_column
 from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.core.types import Names, Predictions, Settings, Table
 from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
 from sdmkit.data.records.species import ONLY_SPECIES
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.inputs import as_sites
-from sdmkit.r.transfer.legends import pack_legend
 from sdmkit.r.transfer.models import unpack_model
 from sdmkit.r.transfer.tables import Packed, doubles, unpack_sites, unpack_table
 from sdmkit.r.transfer.values import Plain
@@ -25,7 +24,7 @@ lazy from sdmkit.r.transfer.rasters import unpack_raster
 
 READING = {"species", "x", "y", "crs", "name", "presence"}
 FILTERS = {"years", "max_uncertainty", "layer", "encoding"}
-SAMPLING = {"background", "n_background", "categorical", "covariates"}
+SAMPLING = {"background", "n_background", "categorical", "covariates", "nodata"}
 SITE_OPTIONS = READING | FILTERS | SAMPLING
 
 
@@ -40,6 +39,14 @@ def unpack(value: Plain) -> Any:
     return unpackers[kind](value) if kind else value
 
 
+def unpack_covariates(value: Plain, nodata: Nodata | None) -> Any:
+    """R's raster or paths as a cube, with the missing values that ``nodata`` names."""
+    if _is_packed(value, "raster"):
+        return unpack_raster(value | {"nodata": nodata})
+    data = unpack(value)
+    return sdm.open_covariates(data, nodata=nodata) if isinstance(data, str | list | dict) else data
+
+
 def configured[T](kind: type[T], settings: Settings, **if_taken: object) -> T:
     """``kind(**settings)``, with an error that lists the settings if one is misspelled."""
     known = inspect.signature(kind).parameters
@@ -51,31 +58,31 @@ def configured[T](kind: type[T], settings: Settings, **if_taken: object) -> T:
     return kind(**{**{k: v for k, v in if_taken.items() if k in known}, **settings})
 
 
-def make_sites(request: Packed) -> tuple[Sites, dict[str, Packed]]:
-    """The sites that R's ``site_request`` describes, and the legends of their factor layers."""
-    p, data = unpack(request["p"]), unpack(request["data"])
+def make_sites(request: Packed) -> Sites:
+    """The sites that R's ``site_request`` describes."""
     options = {k: unpack(v) for k, v in (request["options"] or {}).items() if k in SITE_OPTIONS}
+    p = unpack(request["p"])
+    data = unpack_covariates(request["data"], options.get("nodata"))
     if isinstance(p, Sites):
         _refuse({**options, **({} if data is None else {"data": data})}, set(), "sites")
-        return p, request["p"].get("legends") or {}
+        return p
     if isinstance(data, pd.DataFrame):
-        _refuse(options, {"categorical", "name"}, "p and a table of covariates")
-        return _from_indicators(p, data, **options), {}
+        _refuse(options, {"categorical", "name", "nodata"}, "p and a table of covariates")
+        return _from_indicators(p, data, **options)
     if data is None:
         _refuse(options, READING | SAMPLING, "records that carry their covariates")
-        return Sites.from_table(p, random_state=request["random_state"], **options), {}
+        return Sites.from_table(p, random_state=request["random_state"], **options)
     _refuse(options, SITE_OPTIONS - {"covariates"}, "a raster")
+    options.pop("nodata", None)
     cube = sdm.open_covariates(data, categorical=options.pop("categorical", ()))
     reading = {name: options.pop(name) for name in READING | FILTERS if name in options}
-    sites = sdm.sample_sites(
+    return sdm.sample_sites(
         sdm.read_occurrences(p, **reading),
         cube,
         random_state=request["random_state"],
         progress=request["progress"],
         **options,
     )
-    legends = {name: layer.attrs.get("legend") for name, layer in cube.items()}
-    return sites, {str(name): pack_legend(legend) for name, legend in legends.items() if legend}
 
 
 def make_folds(cv: Plain, request: Packed) -> Any:
@@ -89,7 +96,8 @@ def make_folds(cv: Plain, request: Packed) -> Any:
             )
         return configured(sdm.SpatialBlockCV, cv) if isinstance(cv, dict) else cv
     if by_row:
-        usable = without_nodata(unpack(request["data"])).notna().all(axis=1).to_numpy()
+        nodata = (request["options"] or {}).get("nodata")
+        usable = without_nodata(unpack(request["data"]), nodata).notna().all(axis=1).to_numpy()
         if len(cv) != len(usable):
             raise ValueError(
                 f"Expected a fold for each of {len(usable):,} rows, found {len(cv):,}."
@@ -103,13 +111,14 @@ def make_folds(cv: Plain, request: Packed) -> Any:
     return np.array(cv)
 
 
-def without_nodata(table: pd.DataFrame) -> pd.DataFrame:
+def without_nodata(table: pd.DataFrame, nodata: Nodata | None) -> pd.DataFrame:
     """With NaN for infinities and for the codes, such as −9999, that terra reads as values."""
+    require_names(nodata or (), table.columns, "covariates")
     table = table.copy(deep=False)
-    for position, (_, column) in enumerate(table.items()):
+    for position, (name, column) in enumerate(table.items()):
         if column.dtype.kind in "if":
             values = column.to_numpy(np.float64, na_value=np.nan)
-            table.isetitem(position, np.where(is_missing(values), np.nan, values))
+            table.isetitem(position, mask_column(values, name, nodata))
     return table
 
 
@@ -137,7 +146,11 @@ def _refuse(options: Settings, allowed: set[str], form: str) -> None:
 
 
 def _from_indicators(
-    p: Table, data: pd.DataFrame, categorical: Names = (), name: str = ONLY_SPECIES
+    p: Table,
+    data: pd.DataFrame,
+    categorical: Names = (),
+    name: str = ONLY_SPECIES,
+    nodata: Nodata | None = None,
 ) -> Sites:
     """maxnet's form: a row of covariates for each 1 (presence) or 0 (background) in ``p``."""
     if isinstance(p, np.ndarray) and p.shape[1] == 1:
@@ -146,7 +159,7 @@ def _from_indicators(
         raise ValueError("Expected a raster with points, or p as 0 and 1 with a plain data frame.")
     require_names(as_list(categorical), data.columns, "covariates")
     # terra::extract numbers its rows, which would tell the presences from the background.
-    data = without_nodata(data.drop(columns="ID", errors="ignore"))
+    data = without_nodata(data.drop(columns="ID", errors="ignore"), nodata)
     data = data.astype(dict.fromkeys(as_list(categorical), "category")).reset_index(drop=True)
     if len(p) != len(data):
         raise ValueError(f"Expected a p for each of {len(data):,} rows of data, found {len(p):,}.")

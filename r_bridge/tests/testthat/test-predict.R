@@ -25,7 +25,7 @@ test_that("R and Python give the same map from one model file", {
 
   expect_same_map(predict(load_model(again), stored), ours)
   expect_output(print(load_model(again)), "warmth, rain, soil")
-  expect_error(predict(load_model(again), cells[1:5, ]), "Expected the codes.*saveRDS")
+  expect_identical(predict(load_model(again), cells[1:5, ]), predict(model, cells[1:5, ]))
 })
 
 test_that("every format keeps the grid, the CRS and the species", {
@@ -65,6 +65,22 @@ test_that("subsets, new names, windows and other legends give the right map", {
   recoded <- c(env[[1:2]], 40 - as.numeric(terra::rast(env$soil, vals = terra::values(env$soil))))
   terra::set.cats(recoded, 3, data.frame(code = c(30, 20, 10), soil = c("sand", "peat", "clay")))
   expect_same_map(predict(model, recoded), expected)
+  save_model(model, file <- tempfile())
+  expect_same_map(predict(load_model(file), recoded), expected)
+})
+
+test_that("a code that may be nodata stops the run until nodata says what it is", {
+  needs()
+  coded <- gap <- env
+  cell <- as.integer(rownames(cells))[1]
+  coded$warmth[cell] <- 9999
+  gap$warmth[cell] <- NA
+  expect_error(predict(model, coded), "nodata = c(`warmth` = 9999)", fixed = TRUE)
+  expect_same_map(predict(model, coded, nodata = c(warmth = 9999)), predict(model, gap))
+  expect_false(anyNA(predict(model, coded, nodata = c(warmth = NA))[cell]))
+  expect_error(sample_sites(records, coded), "nodata = c")
+  sites <- sample_sites(records, coded, nodata = list(warmth = c(9998, 9999)))
+  expect_lt(max(sites$covariates$warmth), 9999)
 })
 
 test_that("other units stop the run, and a file is not overwritten", {

@@ -21,7 +21,6 @@ from sdmkit.core.checks import require_count
 from sdmkit.core.names import choose_names
 from sdmkit.core.types import Columns, Covariates, Names, Seed, Table
 from sdmkit.data.pairing import Observations
-from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.inputs import covariates_at
@@ -108,7 +107,7 @@ def _survey_blocks(
     rows = np.flatnonzero(~np.isnan(pair.predicted).all(axis=1))
     if isinstance(covariates, np.ndarray):
         covariates = pd.DataFrame(covariates, columns=list(model.schema_.covariates))
-    columns = columns_at(covariates, rows, model.schema_.layout)
+    columns = model.schema_.columns_at(covariates, rows)
     positions = model.species_.get_indexer(names)
     for span in species_blocks(len(names), len(rows)):
         own = pair.observed[np.ix_(rows, positions[span])]

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 lazy import xarray as xr
 
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.legends import Legend, legend_of
 from sdmkit.core.lift import map_covariates
 from sdmkit.core.missing import is_missing
 from sdmkit.core.names import choose_names, list_names
@@ -69,9 +70,10 @@ def mess(
     if full and taken:
         raise ValueError(f"Expected no covariate called {list_names(taken)}. Rename it.")
     outputs = [*OUTPUTS, *(names if full else [])]
+    classes = Schema({name: each for name, each in known.items() if isinstance(each, Categorical)})
     result = map_covariates(
         _Similarity(known, full),
-        data.covariates if isinstance(data, Sites) else data,
+        classes.arrange(data.covariates if isinstance(data, Sites) else data),
         layout={name: {} for name in names},
         species=outputs,
         attrs={"scale": "similarity"},
@@ -118,15 +120,16 @@ def _learn(reference: Sites | Table, chosen: Names) -> dict[Hashable, np.ndarray
             values = np.sort(values[~missing])
         if not len(values):
             raise ValueError(f"Expected values of {name!r} in the reference, found none.")
-        known[name] = _categories_of(name, values) if is_categorical(layer) else values
+        legend = legend_of(table, name)
+        known[name] = _categories_of(name, values, legend) if is_categorical(layer) else values
     return known
 
 
-def _categories_of(name: Hashable, values: np.ndarray) -> Categorical:
+def _categories_of(name: Hashable, values: np.ndarray, legend: Legend) -> Categorical:
     """As a model would learn them, so that both match categories in the same way."""
     covariate = Schema.measure(pd.DataFrame({name: pd.Categorical(values)})).covariates[name]
     assert isinstance(covariate, Categorical)
-    return covariate
+    return replace(covariate, legend=legend)
 
 
 @dataclass(frozen=True, eq=False)

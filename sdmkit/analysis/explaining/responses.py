@@ -17,10 +17,10 @@ from sdmkit.analysis.samples import (
     species_blocks,
 )
 from sdmkit.core.checks import require_count, require_option
+from sdmkit.core.legends import category_text
 from sdmkit.core.names import choose_names, require_names
 from sdmkit.core.scales import OUTPUT_SCALES
 from sdmkit.core.types import Columns, Names, Seed
-from sdmkit.data.sites.columns import columns_at
 from sdmkit.data.sites.sites import Sites
 from sdmkit.model.base import SpeciesModel
 from sdmkit.model.schema import Categorical, Continuous
@@ -106,7 +106,7 @@ def response_curves(
 
     if sites is not None and kind == "partial":
         rows = some_rows(len(sites), n_sites, np.random.default_rng(random_state))
-        settings = columns_at(sites.covariates, rows, model.schema_.layout)
+        settings = model.schema_.columns_at(sites.covariates, rows)
         responses = np.vstack([_sweep(predict, settings, [axis], names) for axis in axes])
     elif sites is not None and at == "records":
         responses = _at_records(predict, model, sites, axes, names)
@@ -142,11 +142,10 @@ class _Axis:
 
     def describe(self) -> pd.DataFrame:
         if isinstance(self.covariate, Categorical):
+            texts = map(category_text, self.values)
             columns = {
                 "value": pd.to_numeric(self.values, errors="coerce").astype(float),
-                "category": [
-                    each if isinstance(each, str) else f"{each:.15g}" for each in self.values
-                ],
+                "category": [self.covariate.legend.get(text, text) for text in texts],
                 "in_range": True,
             }
         else:
@@ -209,7 +208,7 @@ def _at_records(
 ) -> np.ndarray:
     counts = _counts(sites, species)
     recorded = np.unique(counts.indices)
-    columns = columns_at(sites.covariates, recorded, model.schema_.layout)
+    columns = model.schema_.columns_at(sites.covariates, recorded)
     counts = counts[recorded]
     responses = np.full((sum(len(axis.values) for axis in axes), len(species)), np.nan)
     for position in np.flatnonzero(np.diff(counts.indptr)):

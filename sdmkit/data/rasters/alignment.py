@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from sdmkit.data.rasters import regions
+from sdmkit.data.rasters.directions import fill_circular, is_circular
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Window
 from sdmkit.data.rasters.layers_gdal import GdalStore
@@ -135,7 +136,11 @@ class AlignedLayers:
             values = self._read_store(leading, rows, cols)
         else:
             values = np.full(shape, np.nan, self.dtype)
-            self.resampler.fill(values, partial(self._read_store, leading), rows, cols)
+            first, read = self.layers[0], partial(self._read_store, leading)
+            if self.resampler.method != "nearest" and is_circular(first):
+                fill_circular(values, first, self.resampler, read, rows, cols)
+            else:
+                self.resampler.fill(values, read, rows, cols)
         if outside is not None:
             values[..., outside] = np.nan
         return values

@@ -9,7 +9,7 @@ import xarray as xr
 lazy from odc.geo.geobox import GeoBox
 
 from sdmkit.core.missing import Nodata
-from sdmkit.core.names import require_names
+from sdmkit.core.names import as_list, require_names
 from sdmkit.core.types import Crs, FilePath, Raster
 from sdmkit.data.crs import as_wkt, transformer
 from sdmkit.data.rasters import alignment, regions
@@ -44,7 +44,8 @@ def open_covariates(
         A path, folder, glob, zip archive, URL, xarray object or table of x, y and values; a list
         of these; or a mapping from names to them.
     categorical
-        The names of the layers whose values are class codes.
+        The names of the layers whose values are class codes, unless their files say so. A mapping
+        such as ``{"cover": False}`` overrules a file.
     like
         A raster, layer name or odc-geo GeoBox whose grid the cube takes. By default, the grid that
         most layers share, and of several such the coarsest. Other layers are averaged if finer
@@ -84,7 +85,7 @@ def open_covariates(
     if isinstance(like, xr.Dataset):
         for layer in layers:
             if layer.name in like and like[layer.name].attrs.get("categorical"):
-                layer.attrs["categorical"] = 1
+                layer.attrs.setdefault("categorical", 1)
     outline = None
     if region is not None:
         grid, outline = regions.crop(grid, region)
@@ -142,11 +143,12 @@ def _require_distinct(layers: list[Layer]) -> None:
 
 
 def _declare(layers: list[Layer], categorical: Iterable[Hashable], nodata: Nodata) -> None:
-    categorical = [categorical] if isinstance(categorical, str) else list(categorical or ())
+    if not isinstance(categorical, Mapping):
+        categorical = dict.fromkeys(as_list(() if categorical is None else categorical), True)
     for layer in layers:
         layer.coding = layer.coding.with_nodata(layer.name, nodata)
         if layer.name in categorical:
-            layer.attrs["categorical"] = 1
+            layer.attrs["categorical"] = int(categorical[layer.name])
     require_names([*categorical, *nodata], [layer.name for layer in layers], "layers")
 
 

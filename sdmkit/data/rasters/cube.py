@@ -17,6 +17,7 @@ from sdmkit.core.names import list_names
 from sdmkit.data.rasters import regions
 from sdmkit.data.rasters.alignment import AlignedLayers
 from sdmkit.data.rasters.chunk_sizes import ChunkSizes, choose_chunks
+from sdmkit.data.rasters.directions import is_circular
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer
 from sdmkit.data.rasters.layers_xarray import DECODED, ArrayStore
@@ -30,6 +31,9 @@ class LayerReader:
     position: int
 
 
+#: The whole Earth at 30 m has 10¹² cells. Merely listing the chunks of more would fill memory.
+MAX_CELLS, MAX_SIDE = 2 * 10**12, 10**7
+
 #: For each living array that `build_cube` made: by its id, its token at that time and its reader.
 _BUILT: dict[int, tuple[str, LayerReader | None]] = {}
 
@@ -38,6 +42,7 @@ def build_cube(
     layers: Sequence[Layer], grid: Grid, outline: shapely.Geometry | None = None
 ) -> xr.Dataset:
     """A variable of shape (*extra, y, x) on ``grid`` for each layer, missing beyond ``outline``."""
+    _require_possible_size(grid, layers[0].origin)
     coords = _extra_coords(layers) | grid.coords()
     windows = {layer: _dask_window(layer, grid) for layer in layers}
     given = {layer: array for layer, array in windows.items() if array is not None}
@@ -53,6 +58,15 @@ def build_cube(
         for layer in layers
     }
     return xr.Dataset(variables, coords)
+
+
+def _require_possible_size(grid: Grid, origin: str) -> None:
+    if grid.height * grid.width > MAX_CELLS or max(grid.height, grid.width) > MAX_SIDE:
+        raise ValueError(
+            f"Expected a grid of at most {MAX_CELLS:,} cells and {MAX_SIDE:,} along a side for "
+            f"{origin}, found {grid.height:,} by {grid.width:,}. Check the cell size and its "
+            "unit, crop it with region=, or choose a coarser grid with like=."
+        )
 
 
 def reader_of(array: da.Array) -> LayerReader | None:
@@ -74,7 +88,8 @@ def _read_together(layers: Sequence[Layer]) -> list[list[Layer]]:
     """Groups of layers. The bands of an interleaved file form one, to be decompressed once."""
     groups: dict[Hashable, list[Layer]] = {}
     for layer in layers:
-        key = (layer.store.token, layer.dtype, layer.categorical) if layer.interleaved else layer
+        together = layer.interleaved and not is_circular(layer)
+        key = (layer.store.token, layer.dtype, layer.categorical) if together else layer
         groups.setdefault(key, []).append(layer)
     return list(groups.values())
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from sdmkit.core.legends import legend_of
 from sdmkit.data.rasters.chunk_reading import Blocks, Chunk, ChunkReader
 from sdmkit.data.rasters.covariates import RasterSource, open_covariates
 from sdmkit.data.rasters.grids import grid_of
@@ -92,7 +93,10 @@ def as_table(values: xr.Dataset, index: pd.Index | None = None) -> pd.DataFrame 
         name: _categories(column.data) if column.attrs.get("categorical") else column.data
         for name, column in values.data_vars.items()
     }
-    return pd.DataFrame(columns, index, copy=False)
+    table = pd.DataFrame(columns, index, copy=False)
+    legends = {name: values[name].attrs["legend"] for name in values if legend_of(values, name)}
+    table.attrs = {"legends": legends} if legends else {}
+    return table
 
 
 def _categories(codes: np.ndarray) -> pd.Categorical:

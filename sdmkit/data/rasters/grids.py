@@ -69,7 +69,8 @@ class Grid:
 
     @property
     def _spans_360(self) -> bool:
-        return abs(self.width * self.dx - 360) < self.dx / 2
+        # A rounded cell size may leave a gap, but only a small one.
+        return abs(self.width * self.dx - 360) < min(self.dx / 2, 0.5)
 
     def x(self, cols: ArrayLike) -> np.ndarray:
         """The x of the centres of columns."""

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from sdmkit.core.legends import parse_legend
 from sdmkit.core.missing import Coding
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.snapshots import Snapshot
@@ -74,7 +75,9 @@ class Layer:
     def identity(self) -> tuple[str, str]:
         """Everything that its values depend on."""
         directions = self.south_up, self.east_to_west
-        parts = self.band, self.grid, self.coding, directions, self.categorical, self.extra
+        # The name and the attributes say how it is resampled, and what its codes stand for.
+        meaning = self.name, self.attrs
+        parts = self.band, self.grid, self.coding, directions, meaning, self.extra
         return self.store.token, repr(parts)
 
     def north_up[Array: (np.ndarray, da.Array)](self, values: Array) -> Array:
@@ -110,13 +113,21 @@ class Layer:
         sample = partial(self._sample, read)
         # What lies under a mask is no code of the layer.
         numbers = np.ma.filled(stored, 0)
+        coding = self.coding.with_legend(parse_legend(self.attrs.get("legend")))
         try:
-            values = self.coding.decode(numbers, self.dtype, self.name, sample, copy=callers_own)
+            values = coding.decode(numbers, self.dtype, self.name, sample, copy=callers_own)
         except ValueError as error:
             raise ValueError(f"In {self.origin}: {error}") from None
         if np.ma.is_masked(stored):
             values[np.ma.getmaskarray(stored)] = np.nan
         return values
+
+    def value_range(self) -> tuple[float, float]:
+        """The lowest and the highest value in a sample from across the layer."""
+        with self.store.open() as read:
+            values = self.decode(read, self._sample(read).copy())
+        values = values[~np.isnan(values)]
+        return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
 
     def _sample(self, read: Read) -> np.ndarray:
         """Stored numbers from across the layer: the same ones whichever chunk asks."""

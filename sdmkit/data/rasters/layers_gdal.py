@@ -1,16 +1,12 @@
 """Layers from the formats that GDAL reads: GeoTIFF, VRT, ESRI ASCII, BIL, R's .grd and more."""
 
 import atexit
-import mmap
-import re
 import threading
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -20,12 +16,14 @@ from rasterio.io import DatasetReader
 
 from sdmkit.core.missing import Coding
 from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.class_tables import class_attrs
+from sdmkit.data.rasters.conventions import flag_attrs, numbers_in, with_valid_range
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.sources import Source
+from sdmkit.data.rasters.text_grids import TEXT_DRIVERS, open_text_grid
 from sdmkit.data.snapshots import Snapshot, file_stamp
 
-TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
 RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "SAGA", "RST")
 
 
@@ -37,6 +35,7 @@ class GdalStore:
     driver: str
     snapshot: Snapshot
     has_mask_band: bool
+    source: Source
 
     @property
     def token(self) -> str:
@@ -73,29 +72,11 @@ class GdalStore:
 @lru_cache(maxsize=64)
 def _kept_open(store: GdalStore) -> tuple[DatasetReader, threading.Lock]:
     """A text grid is parsed from its top to find a row, and only its handle remembers where."""
-    if file_stamp(store.path):
-        _refuse_na(store.path)
-    dataset = rasterio.open(store.path, driver=store.driver)
-    if store.driver == "AAIGrid" and dataset.dtypes[0] == "int32":
-        dataset.close()  # among whole numbers, GDAL reads nan as 0
-        dataset = rasterio.open(store.path, driver=store.driver, DATATYPE="Float64")
-    return dataset, threading.Lock()
+    return open_text_grid(store.source, store.path, store.driver), threading.Lock()
 
 
 # A handle that is closed while Python shuts down prints an error.
 atexit.register(_kept_open.cache_clear)
-
-
-def _refuse_na(path: str) -> None:
-    with (
-        Path(path).open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
-    ):
-        if re.search(rb"NA\b", text):
-            raise ValueError(
-                f"Expected numbers in {path}, found NA, which GDAL would read as 0. Replace it "
-                "with -9999, in the header too, or save the grid with terra::writeRaster."
-            )
 
 
 @lru_cache(maxsize=1024)
@@ -123,13 +104,18 @@ def gdal_layers(source: Source) -> list[Layer]:
         grid = _grid(dataset, source)
         _require_whole(dataset, source)
         has_mask_band = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
-        store = GdalStore(path, dataset.driver, source.snapshot(_files(dataset)), has_mask_band)
+        snapshot = source.snapshot(_files(dataset))
+        store = GdalStore(path, dataset.driver, snapshot, has_mask_band, source)
+        # GDAL may take a text grid's own spelling of NaN for a nodata value of 0.
+        nodata = (_kept_open(store)[0] if dataset.driver in TEXT_DRIVERS else dataset).nodatavals
+        classes = class_attrs(dataset)
         # An alpha band is the mask of the other bands, and not a layer.
         indexes = [
             i
             for i, colour in enumerate(dataset.colorinterp)
             if not (has_mask_band and colour == ColorInterp.alpha)
         ]
+        codings = {i: _coding(dataset, i, nodata[i]) for i in indexes}
         return [
             Layer(
                 name,
@@ -138,12 +124,12 @@ def gdal_layers(source: Source) -> list[Layer]:
                 store,
                 np.dtype(dataset.dtypes[i]),
                 dataset.block_shapes[i],
-                _coding(dataset, i),
+                codings[i],
                 band=i + 1,
                 interleaved=dataset.interleaving == Interleaving.pixel,
                 south_up=dataset.transform.e > 0,
                 east_to_west=dataset.transform.a < 0,
-                attrs=_attrs(dataset, i),
+                attrs=classes[i] | _attrs(dataset, i, codings[i]),
             )
             for name, i in zip(_names(dataset, indexes, source), indexes, strict=True)
         ]
@@ -201,31 +187,33 @@ def _require_whole(dataset: DatasetReader, source: Source) -> None:
             )
 
 
-def _coding(dataset: DatasetReader, i: int) -> Coding:
+def _coding(dataset: DatasetReader, i: int, nodata: float | None) -> Coding:
+    dtype, tags = np.dtype(dataset.dtypes[i]), _tags(dataset, i)
     # rasterio's masked reading passes over the nodata value of a file that has a mask band too.
-    nodata = dataset.nodatavals[i]
-    # Many programs declare NaN for every file of floats, whatever codes it holds.
-    declared = nodata is not None and not np.isnan(nodata)
-    return replace(
-        Coding.of_type(np.dtype(dataset.dtypes[i]), declares_nodata=declared),
-        nodata=() if nodata is None else (nodata,),
+    codes = numbers_in(tags, "_FillValue", dtype) if nodata is None else [nodata]
+    codes += numbers_in(tags, "missing_value", dtype)
+    coding = replace(
+        # Many programs declare NaN for every file of floats, whatever codes it holds.
+        Coding.of_type(dtype, declares_nodata=not np.isnan(codes).all()),
+        nodata=tuple(codes),
         scale=dataset.scales[i],
         offset=dataset.offsets[i],
     )
+    return with_valid_range(coding, tags, dtype)
 
 
-def _attrs(dataset: DatasetReader, i: int) -> dict[Hashable, object]:
-    attrs: dict[Hashable, object] = {"units": dataset.units[i]} if dataset.units[i] else {}
-    if dataset.tags(i + 1).get("categorical") == "1" or _has_class_names(dataset, i + 1):
-        attrs["categorical"] = 1
+def _attrs(dataset: DatasetReader, i: int, coding: Coding) -> dict[Hashable, object]:
+    tags = _tags(dataset, i)
+    attrs = flag_attrs(coding, tags, np.dtype(dataset.dtypes[i]))
+    if dataset.units[i]:
+        attrs["units"] = dataset.units[i]
+    if "standard_name" in tags:
+        attrs["standard_name"] = tags["standard_name"]
+    if tags.get("categorical") == "1":
+        attrs |= {"categorical": 1} | ({"legend": tags["legend"]} if "legend" in tags else {})
     return attrs
 
 
-def _has_class_names(dataset: DatasetReader, band: int) -> bool:
-    """As terra stores a factor, in a sidecar. rasterio gives no access to them."""
-    sidecars = [name for name in dataset.files if name.endswith(".aux.xml") and file_stamp(name)]
-    names = f"PAMRasterBand[@band='{band}']/CategoryNames/Category"
-    try:
-        return any(ElementTree.parse(sidecar).findall(names) for sidecar in sidecars)
-    except ElementTree.ParseError:  # GDAL passes over a damaged sidecar too
-        return False
+def _tags(dataset: DatasetReader, i: int) -> dict[Hashable, str]:
+    """The band's tags. In a file of one band, converters often put them on the file."""
+    return (dataset.tags() if dataset.count == 1 else {}) | dataset.tags(i + 1)

@@ -13,11 +13,11 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from sdmkit.core.axes import AXIS_NAMES
 from sdmkit.core.missing import HUGE, Coding
-from sdmkit.core.names import list_names
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.axes import with_true_axes, with_yx
+from sdmkit.data.rasters.conventions import flag_attrs, numbers_in, with_valid_range
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
@@ -106,7 +106,7 @@ def array_layers(
     snapshot: Snapshot | None = None,
 ) -> list[Layer]:
     """A layer for each gridded variable. ``snapshot`` is of the file that holds them."""
-    dataset = with_yx(_as_dataset(data), origin)
+    dataset = with_true_axes(with_yx(_as_dataset(data), origin), origin)
     layers = [
         _layer(array, dataset, origin, snapshot)
         for array in dataset.data_vars.values()
@@ -115,44 +115,6 @@ def array_layers(
     if not layers:
         raise ValueError(f"Expected variables on a grid in {origin}, found none.")
     return layers
-
-
-def with_yx(dataset: xr.Dataset, origin: str) -> xr.Dataset:
-    """Name the spatial dimensions ``y`` and ``x``, and make the grid mapping a coordinate."""
-    found = {axis: _find_axis(dataset, axis, origin) for axis in ("y", "x")}
-    mappings = [
-        name
-        for name, variable in dataset.variables.items()
-        if {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"} & set(variable.attrs)
-        and variable.size == 1
-    ]
-    renamed = {dim: axis for axis, dim in found.items() if dim != axis}
-    dataset = dataset.set_coords(mappings).rename(renamed)
-    if len(mappings) == 1 and mappings != ["spatial_ref"]:
-        dataset = dataset.assign_coords(spatial_ref=dataset[mappings[0]].variable)
-    if "x" in dataset.coords and str(found["x"]).lower().startswith("lon"):
-        # Across the date line, ... 179, -180 ... becomes ... 179, 180 ...
-        longitudes = np.unwrap(dataset["x"].to_numpy().astype(np.float64), period=360)
-        dataset = dataset.assign_coords(x=("x", longitudes, {"units": "degrees_east"}))
-    in_km = re.fullmatch("km|kilomet(er|re)s?", str(dataset["x"].attrs.get("units")))
-    if in_km and dataset.rio.crs and dataset.rio.crs.linear_units == "metre":
-        # CF lets the axes have other units than their CRS, as Daymet's do.
-        for axis in ("y", "x"):
-            metres = dataset[axis].to_numpy().astype(float) * 1000
-            dataset = dataset.assign_coords({axis: (axis, metres, {"units": "m"})})
-    return dataset
-
-
-def _find_axis(dataset: xr.Dataset, axis: str, origin: str) -> Hashable:
-    for dim in sorted(dataset.dims, key=lambda dim: dim != axis):
-        attrs = dataset[dim].attrs
-        labels = (dim, attrs.get("standard_name"), attrs.get("axis"))
-        if any(str(label).lower() in AXIS_NAMES[axis] for label in labels):
-            return dim
-    raise ValueError(
-        f"Expected a dimension named one of {list_names(AXIS_NAMES[axis][:-1])} in {origin}, "
-        f"found {list_names(dataset.dims)}. Rename it, or regrid a curvilinear grid first."
-    )
 
 
 def _as_dataset(data: Raster) -> xr.Dataset:
@@ -200,6 +162,7 @@ def _layer(
         token = tokenize(snapshot.token, array.name)
     else:
         token = tokenize(array.variable, file_stamp(array.encoding.get("source", "")), array.name)
+    coding = _coding(array, from_file=snapshot is not None)
     return Layer(
         array.name,
         origin,
@@ -207,7 +170,7 @@ def _layer(
         ArrayStore(_masked(array), token, snapshot),
         _stored_dtype(array),
         _block(array),
-        _coding(array, from_file=snapshot is not None),
+        coding,
         south_up=bool(y[0] < y[-1]),
         east_to_west=bool(x[0] > x[-1]),
         extra=extra,
@@ -216,7 +179,7 @@ def _layer(
             for name, labels in array.coords.items()
             if labels.dims and set(labels.dims) <= set(extra)
         },
-        attrs={key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS},
+        attrs=_attrs(array, coding),
     )
 
 
@@ -242,37 +205,53 @@ def _masked(array: xr.DataArray) -> xr.Variable:
 
 
 def _coding(array: xr.DataArray, *, from_file: bool) -> Coding:
-    def limits(name: str) -> list[float]:
-        # A limit of another type is in other units. One on an xarray object may be outdated.
-        same_type = getattr(array.attrs.get(name), "dtype", object) == array.dtype
-        return _stored_numbers(array, name) if same_type and from_file else []
-
+    dtype = _stored_dtype(array)
     # xarray moves a declaration to the encoding when it applies it.
     applied = [*np.ravel(array.encoding.get(name, ())).astype(float) for name in NODATA_ATTRS]
     declared = bool(_declared_nodata(array)) or not np.isnan(applied).all()
-    suspects = Coding.of_type(_stored_dtype(array), declares_nodata=declared).suspects
-    return Coding(
-        suspects=() if array.encoding.get(DECODED) else suspects,
-        valid_range=(
-            max([-HUGE, *limits("valid_min"), *limits("valid_range")[:1]]),
-            min([HUGE, *limits("valid_max"), *limits("valid_range")[1:]]),
-        ),
+    coding = replace(
+        Coding.of_type(dtype, declares_nodata=declared),
         scale=float(array.attrs.get("scale_factor", 1)),
         offset=float(array.attrs.get("add_offset", 0)),
     )
+    if array.encoding.get(DECODED):
+        return replace(coding, suspects=())
+    # Arithmetic drops the encoding, and keeps attributes that may no longer be true.
+    if not (from_file or "source" in array.encoding):
+        return coding
+    packing = _packing(array)
+    if packing == Coding():
+        return with_valid_range(coding, array.attrs, dtype)
+    stored_type = np.dtype(array.encoding.get("dtype", dtype))
+    if str(array.encoding.get("_Unsigned")).lower() == "true":
+        stored_type = np.dtype(f"u{stored_type.itemsize}")
+    stored = with_valid_range(packing, array.attrs, stored_type)
+    lowest, highest = stored.valid_range
+    limits = np.array([lowest - 0.5, highest + 0.5]) * packing.scale + packing.offset
+    limits = np.where(np.abs([lowest, highest]) < HUGE, np.sort(limits), (-HUGE, HUGE))
+    # The flags are scaled in the precision of the cells, as xarray scales those.
+    flags = np.array(stored.nodata, array.dtype)
+    flags *= array.encoding.get("scale_factor", 1)
+    flags += array.encoding.get("add_offset", 0)
+    return replace(coding, nodata=tuple(flags.tolist()), valid_range=tuple(limits.tolist()))
+
+
+def _packing(array: xr.DataArray) -> Coding:
+    """The scale and offset that xarray has applied already."""
+    scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
+    return Coding(scale=float(scale), offset=float(offset))
+
+
+def _attrs(array: xr.DataArray, coding: Coding) -> dict[Hashable, object]:
+    attrs = {key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS}
+    if array.encoding.get(DECODED) or _packing(array) != Coding():
+        return attrs
+    return {**flag_attrs(coding, array.attrs, _stored_dtype(array)), **attrs}
 
 
 def _declared_nodata(array: xr.DataArray) -> list[float]:
-    codes = [*_stored_numbers(array, name) for name in NODATA_ATTRS]
+    codes = [*numbers_in(array.attrs, name, _stored_dtype(array)) for name in NODATA_ATTRS]
     return [code for code in codes if not np.isnan(code)]
-
-
-def _stored_numbers(array: xr.DataArray, attribute: str) -> list[float]:
-    """The numbers in an attribute, which are unsigned if the cells are."""
-    numbers, dtype = np.ravel(array.attrs.get(attribute, ())), _stored_dtype(array)
-    if dtype != array.dtype:
-        numbers = numbers.astype(dtype)
-    return numbers.astype(float).tolist()
 
 
 def _stored_dtype(array: xr.DataArray) -> np.dtype:

@@ -112,7 +112,11 @@ def _label(file: DatasetWriter, dataset: xr.Dataset) -> None:
     """Band names and tags for any reader, and a description for ``open_result``."""
     bands = []
     for array in dataset.values():
-        tags = {key: array.attrs[key] for key in ("scale", "categorical") if key in array.attrs}
+        tags = {
+            key: array.attrs[key]
+            for key in ("scale", "categorical", "legend")
+            if key in array.attrs
+        }
         for name in band_names(array, named=len(dataset) > 1):
             bands.append(name)
             file.set_band_description(len(bands), name)

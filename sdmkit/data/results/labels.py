@@ -12,8 +12,9 @@ import xarray as xr
 import sdmkit
 from sdmkit.core.lift_raster import mask_nodata
 from sdmkit.data.crs import as_wkt
+from sdmkit.data.rasters.axes import with_yx
 from sdmkit.data.rasters.grids import grid_of
-from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS, with_yx
+from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.results.names import safe_names
 
 FORMAT_VERSION = 1

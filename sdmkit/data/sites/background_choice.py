@@ -3,7 +3,7 @@
 import numbers
 import os
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,15 @@ from scipy import sparse
 from sdmkit.core.names import list_names
 from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.rasters.covariates import open_covariates
-from sdmkit.data.rasters.grids import Grid
+from sdmkit.data.rasters.grids import Grid, grid_of
 from sdmkit.data.rasters.locating import locate, require_inside
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.records.coordinates import PointSource, read_points
 from sdmkit.data.sites.background import RANDOM_BACKGROUND, auto_background
 
 NAMED_BACKGROUNDS = ("auto", "target-group", "random")
+#: Studies use 10,000 to a million. A hundred million would need tens of gigabytes.
+MAX_BACKGROUND = 20_000_000
 
 #: One of `NAMED_BACKGROUNDS`, points, a raster of sampling effort, or a file of either.
 type Background = str | PointSource | Raster
@@ -42,6 +44,12 @@ class BackgroundChoice:
         if n and choice.kind in ("target-group", "points"):
             raise ValueError(
                 f"Expected no n_background: a {choice.kind} background draws no cells."
+            )
+        # Only a draw by effort can take a cell more than once.
+        if n and min(n, n if choice.kind == "bias" else grid.height * grid.width) > MAX_BACKGROUND:
+            raise ValueError(
+                f"Expected n_background of at most {MAX_BACKGROUND:,}, found {int(n):,}. "
+                "Between 10,000 and 100,000 cells are enough for most studies."
             )
         return choice
 
@@ -118,7 +126,11 @@ def _is_raster_file(path: FilePath) -> bool:
 
 
 def _open_bias(source: Raster | FilePath, grid: Grid) -> xr.DataArray:
-    cube = open_covariates({"bias": source}, like=grid)
+    cube = open_covariates({"bias": source})
+    # As with points, if either has no CRS then it is taken to be in that of the other.
+    own_crs = grid_of(cube).wkt
+    like = replace(grid, wkt=grid.wkt or own_crs)
+    cube = open_covariates({"bias": source}, like=like, crs=None if own_crs else grid.wkt)
     if cube.sizes.get("species") == 1:  # a predicted map of effort
         cube = cube.squeeze("species")
     if list(cube.data_vars) != ["bias"] or cube["bias"].ndim != 2:

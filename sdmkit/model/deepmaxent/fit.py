@@ -122,9 +122,9 @@ def _survey_term(surveys: Surveys, species: pd.Index, schema: Schema, recipe: Re
             "Expected surveys=(X, observed): the covariates or the cube, and the surveys; "
             f"found a {type(surveys).__name__}."
         )
-    covariates = covariates_at(*surveys)
+    covariates = schema.arrange(covariates_at(*surveys))
     if is_xarray(covariates):
-        columns = columns_at(schema.arrange(covariates), slice(None), schema.layout)
+        columns = columns_at(covariates, slice(None), schema.layout)
     else:
         columns = select_columns(covariates, schema.layout)
     check_units(schema, columns)

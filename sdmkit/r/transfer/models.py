@@ -1,5 +1,6 @@
 """DeepMaxent as plain values: its model file, and what the R package prints of it."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +9,7 @@ import pandas as pd
 
 from sdmkit.model.deepmaxent.estimator import DeepMaxent, load_model
 from sdmkit.model.schema import Categorical
-from sdmkit.r.transfer.tables import Packed, pack_table
+from sdmkit.r.transfer.tables import Packed, pack_table, unpack_legend
 
 
 def pack_model(model: DeepMaxent) -> Packed:
@@ -34,7 +35,13 @@ def unpack_model(packed: Packed) -> DeepMaxent:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model")
         path.write_bytes(packed["file"])
-        return load_model(path)
+        model = load_model(path)
+    # Version 0.1.0 kept the labels beside the file, in the objects that saveRDS stored.
+    for name, legend in (packed.get("legends") or {}).items():
+        covariate = model.schema_.covariates[name]
+        if isinstance(covariate, Categorical):
+            covariate.legend = json.loads(unpack_legend(legend))
+    return model
 
 
 def _covariates(model: DeepMaxent) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import rasterio
 import xarray as xr
 
+from sdmkit.core.legends import legend_of
 from sdmkit.core.missing import Coding
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import Raster
@@ -23,8 +24,7 @@ from sdmkit.data.rasters.layers_xarray import array_layers
 from sdmkit.data.rasters.sources import Source
 from sdmkit.data.results.labels import labelled_dataset
 from sdmkit.data.results.write import write
-from sdmkit.r.transfer.legends import pack_legend, unpack_legend
-from sdmkit.r.transfer.tables import Packed, doubles, wkt_of
+from sdmkit.r.transfer.tables import Packed, doubles, pack_legend, unpack_legend, wkt_of
 
 #: A raster with more values than this reaches R through a file.
 MOST_IN_MEMORY = 2**26
@@ -39,10 +39,12 @@ def unpack_raster(packed: Packed) -> xr.Dataset:
         raise ValueError(
             f"Expected no layer called {list_names(taken)}, as the grid is. Rename it."
         )
+    require_names(packed.get("nodata") or (), names, "layers")
     grid = _grid(packed["grid"], wkt)
     layers = [*_layers(source, wkt) for source in packed["sources"]]
     for layer, name, legend in zip(layers, names, packed["legends"], strict=True):
         layer.name, layer.attrs = name, dict(layer.attrs)
+        layer.coding = layer.coding.with_nodata(name, packed.get("nodata") or {})
         if legend:
             layer.attrs |= {"categorical": 1, "legend": unpack_legend(legend)}
     scale = packed["scale"] or " and ".join(sorted(_stored_scales(packed["sources"])))
@@ -90,7 +92,7 @@ def _layer_names(dataset: xr.Dataset) -> list[str]:
 def _pack_legend(layer: xr.DataArray) -> Packed | None:
     if not layer.attrs.get("categorical") or layer.ndim > 2:
         return None
-    return pack_legend(layer.attrs.get("legend", {}))
+    return pack_legend(legend_of(layer, layer.name))
 
 
 def _stored_scales(sources: list[Packed]) -> set[str]:

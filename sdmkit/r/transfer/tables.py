@@ -15,6 +15,7 @@ lazy import pyproj
 lazy import xarray as xr
 lazy from geopandas import GeoSeries
 
+from sdmkit.core.legends import Legend, legend_of, legend_text
 from sdmkit.core.names import list_names
 from sdmkit.data.sites.sites import Sites
 from sdmkit.r.transfer.values import Plain
@@ -71,8 +72,10 @@ def pack_sites(sites: Sites) -> Packed:
     entries = sites.counts.tocoo()
     species = pd.Categorical.from_codes(entries.col, sites.species)
     counts = pd.DataFrame({"site": entries.row + 1, "species": species, "records": entries.data})
+    legends = {str(name): legend_of(sites.covariates, name) for name in sites.covariates}
     return {
         "packed": "sites",
+        "legends": {name: pack_legend(legend) for name, legend in legends.items() if legend},
         "covariates": pack_table(covariate_table(sites.covariates)),
         "counts": pack_table(counts),
         "coords": None if sites.coords is None else pack_table(sites.coords),
@@ -85,6 +88,8 @@ def pack_sites(sites: Sites) -> Packed:
 def unpack_sites(packed: Packed) -> Sites:
     """The inverse of :func:`pack_sites`."""
     covariates, counts = unpack_table(packed["covariates"]), unpack_table(packed["counts"])
+    if legends := packed.get("legends"):
+        covariates.attrs["legends"] = {name: unpack_legend(each) for name, each in legends.items()}
     species = counts["species"].astype("category").cat
     entries = counts["records"].to_numpy(), (counts["site"].to_numpy(int) - 1, species.codes)
     return Sites(
@@ -116,9 +121,14 @@ def doubles(values: ArrayLike) -> np.ndarray:
     return np.where(np.isnan(values), np.nan, values)
 
 
-def category_text(category: object) -> str:
-    """A category as R writes it: the model keeps the code 3 as 3.0."""
-    return category if isinstance(category, str) else f"{category:.15g}"
+def pack_legend(legend: Legend) -> Packed:
+    return {"codes": np.array(list(legend), np.float64), "labels": list(legend.values())}
+
+
+def unpack_legend(packed: Packed) -> str:
+    """R's codes and labels as the text of an attribute."""
+    labels = [label or "" for label in np.ravel(packed["labels"]).tolist()]
+    return legend_text(np.ravel(packed["codes"]).tolist(), labels)
 
 
 def wkt_of(crs: Any) -> str:

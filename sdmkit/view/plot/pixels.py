@@ -14,8 +14,8 @@ from sdmkit.core.names import list_names, require_names
 from sdmkit.core.scales import scale_named, scale_of
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import parse_crs, project
+from sdmkit.data.rasters.axes import with_yx
 from sdmkit.data.rasters.grids import Grid, grid_of
-from sdmkit.data.rasters.layers_xarray import with_yx
 from sdmkit.data.rasters.locating import with_crs_of
 from sdmkit.data.records.coordinates import read_points
 from sdmkit.data.records.points import Points

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import shapely
 import xarray as xr
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from rasterio.transform import Affine, rowcol
@@ -17,8 +17,10 @@ nan = np.nan
 corners, steps, sizes = st.floats(-1e6, 1e6), st.floats(0.01, 1e3), st.integers(1, 12)
 
 
+@example(0, 0, 328, 1, 1, 1, 0)
 @given(corners, corners, steps, steps, sizes, sizes, st.integers(0, 99))
 def test_cells_match_rasterio(west, north, dx, dy, height, width, seed):
+    assume(abs(dx * width - 360) > 0.5)  # which is a globe, where longitudes wrap
     rng = np.random.default_rng(seed)
     x = west + dx * width * rng.uniform(-0.1, 1.1, 200)
     y = north - dy * height * rng.uniform(-0.1, 1.1, 200)
