@@ -15,6 +15,9 @@ from sdmkit.data.records.text_table import ReadOptions, to_frame
 
 type Column = pa.Array | pa.ChunkedArray
 
+#: A real meta.xml has a line for each column. The XML parser itself limits entities.
+MAX_META_BYTES = 4 << 20
+
 
 def read_darwin_core(folder: File, options: ReadOptions) -> pd.DataFrame:
     """The occurrences. Where they extend sampling events, they take what they lack from these."""
@@ -35,9 +38,12 @@ def read_darwin_core(folder: File, options: ReadOptions) -> pd.DataFrame:
 
 def _find_parts(folder: File) -> tuple[Element, Element | None]:
     """The occurrences, and the core that they extend if they are not the core themselves."""
+    with open_bytes(folder / "meta.xml") as stream:
+        content = stream.read(MAX_META_BYTES + 1)
+    if len(content) > MAX_META_BYTES:
+        raise ValueError(f"Expected a meta.xml of at most {MAX_META_BYTES >> 20} MB, found more.")
     try:
-        with open_bytes(folder / "meta.xml") as stream:
-            root = ElementTree.parse(stream).getroot()
+        root = ElementTree.fromstring(content)
     except ElementTree.ParseError as error:
         raise ValueError(f"Expected XML in meta.xml ({error}). Download it again.") from error
     core = root.find("{*}core")

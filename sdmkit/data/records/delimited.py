@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import re
 import zipfile
@@ -24,6 +25,10 @@ type File = Path | zipfile.Path
 
 #: The memory that a record needs beside its cells, most of it for its point.
 ROW_BYTES = 400
+#: Each line of spaces and each comment takes a slow call from the parser to Python.
+MAX_SKIPPED_LINES = 100_000
+#: Text with spaces between its cells is held in memory as a whole.
+MAX_SPACED_BYTES = 256 << 20
 _DECOMPRESSORS: dict[str, Callable] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 #: What Cyrillic, Greek, Asian, Polish, Czech and old Mac names turn into as Windows-1252.
 _GARBLED = re.compile(
@@ -78,12 +83,12 @@ def read_columns(file: File, layout: TextLayout, wanted: Collection[str]) -> pa.
 
 
 def _parse(stream: IO[bytes], layout: TextLayout, wanted: list[str]) -> Iterator[pa.RecordBatch]:
-    uneven_rows = []
+    uneven_rows, skipped = [], itertools.count(1)
 
     def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
         is_empty = not row.text.strip(f' \t\x1a`"{layout.separator}')
         is_comment = re.match(r"#\D", row.text)
-        if is_empty or is_comment:
+        if (is_empty or is_comment) and next(skipped) <= MAX_SKIPPED_LINES:
             return "skip"
         uneven_rows.append(row)
         return "error"
@@ -113,6 +118,11 @@ def _parse(stream: IO[bytes], layout: TextLayout, wanted: list[str]) -> Iterator
             stream = _with_single_spaces(stream, layout.encoding)
         yield from pyarrow.csv.open_csv(stream, reading, parsing, converting)
     except (pa.ArrowInvalid, UnicodeError) as error:
+        if next(skipped) > MAX_SKIPPED_LINES + 1:
+            raise ValueError(
+                f"Expected at most {MAX_SKIPPED_LINES:,} lines of spaces or comments, found more. "
+                "Remove them."
+            ) from None
         if uneven_rows:
             raise _uneven_row_error(uneven_rows[0], layout) from None
         raise ValueError(
@@ -123,7 +133,13 @@ def _parse(stream: IO[bytes], layout: TextLayout, wanted: list[str]) -> Iterator
 
 def _with_single_spaces(stream: IO[bytes], encoding: str) -> IO[bytes]:
     """The parser takes each space for a separator, even where several line up the columns."""
-    text = stream.read().decode(encoding)
+    content = stream.read(MAX_SPACED_BYTES + 1)
+    if len(content) > MAX_SPACED_BYTES:
+        raise ValueError(
+            f"Expected at most {MAX_SPACED_BYTES >> 20} MB of text with spaces between its cells, "
+            "found more. Save it with commas or tabs."
+        )
+    text = content.decode(encoding)
     return io.BytesIO(re.sub(r"(?m)^ +| +(?= |\r|$)", "", text).encode(encoding))
 
 

@@ -1,4 +1,4 @@
-"""Tables in Excel, Parquet, R and GIS files. Each library is imported only when it is needed."""
+"""Tables in Excel, R and GIS files. Each library is imported only when it is needed."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 lazy import geopandas
-lazy import pyarrow.dataset
 lazy import pyogrio
 lazy import python_calamine
 lazy import rdata
 
+from sdmkit.core.memory import free_memory
 from sdmkit.core.names import list_names
 from sdmkit.data.records.headers import (
     HEADER_ROWS,
@@ -24,6 +24,9 @@ from sdmkit.data.records.headers import (
 )
 from sdmkit.data.records.text_table import ReadOptions, to_frame
 from sdmkit.data.records.values import tidy_name
+
+#: The memory that a cell of a workbook needs while it is read.
+CELL_BYTES = 100
 
 
 def choose_layer(names: Sequence[str], layer: str | None, kind: str) -> str:
@@ -46,6 +49,7 @@ def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
         names = located or names
     rows = sheets[choose_layer(names, options.layer, "sheet with a table")]
     header, *body = rows[find_header(rows[:HEADER_ROWS], options.expected) :]
+    body = [row for row in body if row.count("") < len(row)]
     columns = [[_cell_text(row[position]) for row in body] for position in range(len(header))]
     table = pa.table([pa.array(cells, pa.string()) for cells in columns], column_names(header))
     # Stored numbers always come with a point, as those of a file with commas between its cells do.
@@ -57,12 +61,21 @@ def _read_sheets(path: Path) -> Mapping[str, Rows]:
     try:
         with path.open("rb") as stream, python_calamine.load_workbook(stream) as book:
             sheets = [book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names]
+            _require_room(sum(sheet.height * sheet.width for sheet in sheets))
             return {sheet.name: sheet.to_python(preserve_errors=True) for sheet in sheets}
     except python_calamine.CalamineError as error:
         raise ValueError(
-            "Expected an Excel workbook, found a damaged file, one with a password, or text. "
-            "Save it again as .xlsx or .csv."
+            "Expected an Excel workbook, found a damaged file, one with a password, text, or a "
+            f"sheet with a cell far from its table ({error}). Save the table as .xlsx or .csv."
         ) from error
+
+
+def _require_room(n_cells: int) -> None:
+    if n_cells * CELL_BYTES > free_memory():
+        raise MemoryError(
+            f"Expected a workbook that fits in the free memory, found {n_cells:,} cells, counting "
+            "empty ones. Delete any cell far from the table, or save the table as .csv."
+        )
 
 
 def _cell_text(cell: object) -> str | None:
@@ -70,20 +83,6 @@ def _cell_text(cell: object) -> str | None:
         return cell.value
     # Excel stores the id 12 as 12.0.
     return tidy_name(cell) if isinstance(cell, float) else str(cell) or None
-
-
-def read_arrow(path: Path, options: ReadOptions) -> pd.DataFrame:
-    """Parquet or Feather, with or without geometry."""
-    kind = "feather" if path.suffix.lower() in (".feather", ".arrow") else "parquet"
-    try:
-        dataset = pyarrow.dataset.dataset(path, format=kind)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"Expected a whole {kind} file, found a damaged or other one.") from error
-    if b"geo" in (dataset.schema.metadata or {}):
-        return geopandas.read_feather(path) if kind == "feather" else geopandas.read_parquet(path)
-    wanted = options.wanted(dataset.schema.names)
-    columns = [name for name in dataset.schema.names if name in wanted]
-    return dataset.to_table(columns).to_pandas(ignore_metadata=True)
 
 
 def read_vector(path: str, layer: str | None) -> pd.DataFrame:

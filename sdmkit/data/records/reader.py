@@ -20,6 +20,13 @@ from sdmkit.data.records import formats
 from sdmkit.data.records.columns import role_of
 from sdmkit.data.records.darwin_core import read_darwin_core
 from sdmkit.data.records.delimited import read_delimited
+from sdmkit.data.records.parquet import (
+    FEATHER_SUFFIXES,
+    PARQUET_SUFFIXES,
+    is_parquet,
+    read_arrow,
+    read_zipped_parquet,
+)
 from sdmkit.data.records.text_table import ReadOptions
 from sdmkit.data.records.values import tidy_name
 
@@ -28,6 +35,8 @@ type TableSource = pd.DataFrame | pd.Series | Mapping | FilePath
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb", ".dbf")
+#: Real tables shrink about tenfold in a zip file. The limit applies above 100 MB.
+MAX_EXPANSION = 500
 _DAMAGE = (zipfile.BadZipFile, OSError, zlib.error, lzma.LZMAError, EOFError)
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
 
@@ -126,12 +135,18 @@ def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
         return read_darwin_core(path, options)
     if suffix in VECTOR_SUFFIXES:
         return formats.read_vector(str(path), options.layer)
-    if suffix in (".parquet", ".geoparquet", ".pq", ".feather", ".arrow"):
-        return formats.read_arrow(path, options)
+    if suffix in (*PARQUET_SUFFIXES, *FEATHER_SUFFIXES) or is_parquet(path):
+        return read_arrow(path, options)
     if path.is_dir():
-        raise ValueError(
-            "Expected a file or a Darwin Core archive, found a folder with no meta.xml."
-        )
+        names = sorted(table.name for table in path.glob("*.parquet") if table.is_dir())
+        if not names:
+            raise ValueError(
+                "Expected a file, or a folder with a Darwin Core archive or a Parquet download, "
+                "found a folder with no meta.xml and no occurrence.parquet."
+            )
+        return read_arrow(path / formats.choose_layer(names, options.layer, "table"), options)
+    if zipfile.is_zipfile(path):  # as an Excel workbook is too
+        _require_usual_expansion(path)
     if suffix in (".xlsx", ".xlsm", ".xls"):
         return formats.read_excel(path, options)
     if suffix in (".ods", ".numbers", ".xlsb"):
@@ -141,6 +156,16 @@ def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
     if suffix == ".zip" or zipfile.is_zipfile(path):
         return _read_zip(path, options)
     return read_delimited(path, options)
+
+
+def _require_usual_expansion(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > max(MAX_EXPANSION * path.stat().st_size, 100 << 20):
+        raise ValueError(
+            f"Expected a zip file to expand at most {MAX_EXPANSION}-fold, found one that becomes "
+            f"{size / 1e6:,.0f} MB. If you trust the file, unzip it or save it as CSV first."
+        )
 
 
 def _read_zip(path: Path, options: ReadOptions) -> pd.DataFrame:
@@ -154,9 +179,15 @@ def _read_zip(path: Path, options: ReadOptions) -> pd.DataFrame:
             return read_darwin_core(zipfile.Path(archive, folder), options)
         suffixes = (*TEXT_SUFFIXES, ".shp", ".gpkg")
         tables = [str(member) for member in members if member.suffix.lower() in suffixes]
+        # A folder called occurrence.parquet is one table.
+        nested = [path for member in members for path in (member, *member.parents)]
+        parquet = {path for path in nested if path.suffix.lower() in PARQUET_SUFFIXES}
+        tables += sorted(str(path) for path in parquet if parquet.isdisjoint(path.parents))
         if options.layer is None:  # beside a table, a .txt file is a read-me
             tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
         name = formats.choose_layer(tables, options.layer, "table in the zip file")
+        if name.lower().endswith(PARQUET_SUFFIXES):
+            return read_zipped_parquet(archive, name, options)
         if name.lower().endswith(TEXT_SUFFIXES):
             return read_delimited(zipfile.Path(archive, name), options)
     return formats.read_vector(f"/vsizip/{{{path.resolve()}}}/{name}", None)

@@ -22,6 +22,7 @@ from sdmkit.data.records.headers import (
 #: In order of preference. A free guess takes small Western files for Big5 or Icelandic.
 ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
 SAMPLE_BYTES = 4 << 20
+MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def first_lines(stream: IO[bytes], encoding: str | None) -> tuple[list[str], str
     except LookupError as error:
         raise ValueError(f'Expected an encoding such as "cp1252", found {encoding!r}.') from error
     lines = list(islice(io.StringIO(text, newline=""), HEADER_ROWS))
+    if any(line.count(separator) >= MAX_COLUMNS for line in lines for separator in "\t;,|"):
+        raise ValueError(f"Expected at most {MAX_COLUMNS:,} columns, found more. Use a long table.")
     if lines and lines[0].count("\0") > 1:
         raise ValueError(
             "Expected a table, found binary data. If it is text, pass its encoding, such as "
