@@ -113,6 +113,15 @@ def test_named_columns_serve_every_table_and_background_may_be_marked_absent(fol
     assert (list(model.species_), model.calibration_) == (["sp01"], "surveys")
 
 
+def test_a_column_that_may_mark_absences_is_settled_by_an_option(folder):
+    records = pd.read_csv(folder / "records.csv", index_col=0)
+    records.assign(status=["A"] * 20 + ["P"] * 280).to_csv(folder / "stages.csv")
+    line = "fit stages.csv layers -c soil -o stages.sdm --overwrite"
+    assert "--no-absences" in run(folder, line, exit_code=1).stderr
+    assert "300 used" in run(folder, f"{line} --no-absences").stdout
+    assert "280 used" in run(folder, f"{line} --presence-column status").stdout
+
+
 def test_other_units_stop_the_run_and_the_remedy_works(folder, cube):
     sdm.write(cube.assign(temperature=cube["temperature"] + 273.15), folder / "kelvin.zarr")
     line = "predict model.sdm kelvin.zarr -o kelvin.tif"

@@ -30,6 +30,13 @@ NAMED_BACKGROUNDS = ["auto", "target-group", "random"]
 @click.option("--bias", metavar="RASTER", help="Draw the background by this sampling effort.")
 @click.option("--n-background", type=int, help="The number of background cells to draw.")
 @click.option("--species-column", metavar="NAME", help="If it is not recognised.")
+@click.option("--presence-column", metavar="NAME", help="The column that marks absences.")
+@click.option(
+    "--absences/--no-absences",
+    "presence",
+    default=True,
+    help="With --no-absences, every record is a presence.",
+)
 @click.option("--years", nargs=2, type=int, metavar="FIRST LAST", help="Keep these years only.")
 @click.option("--max-uncertainty", type=float, metavar="METRES", help="Drop less precise records.")
 @click.option("--surveys", metavar="FILE", help="Also fit on these presence-absence surveys.")
@@ -55,6 +62,7 @@ def fit(out: Path, **given: Any) -> None:
     records = sdm.read_occurrences(
         given["records"],
         species=given["species_column"],
+        presence=given["presence"] and given["presence_column"],
         years=given["years"],
         max_uncertainty=given["max_uncertainty"],
         **coordinate_options(given),

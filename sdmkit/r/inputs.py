@@ -13,6 +13,7 @@ from sdmkit.core.arrays import is_xarray
 from sdmkit.core.missing import Nodata, mask_column
 from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.core.types import Names, Predictions, Settings, Table
+from sdmkit.data.records.columns import role_of
 from sdmkit.data.records.dropped import MISSING_COVARIATES, dropped_table
 from sdmkit.data.records.species import ONLY_SPECIES
 from sdmkit.data.sites.sites import Sites
@@ -158,6 +159,10 @@ def _from_indicators(
     if hasattr(p, "geometry") or hasattr(data, "geometry"):
         raise ValueError("Expected a raster with points, or p as 0 and 1 with a plain data frame.")
     require_names(as_list(categorical), data.columns, "covariates")
+    if folds := [column for column in data.columns if role_of(column) == "fold"]:
+        raise ValueError(
+            f"Expected only covariates in data, found the folds {list_names(folds)}. Remove them."
+        )
     # terra::extract numbers its rows, which would tell the presences from the background.
     data = without_nodata(data.drop(columns="ID", errors="ignore"), nodata)
     data = data.astype(dict.fromkeys(as_list(categorical), "category")).reset_index(drop=True)

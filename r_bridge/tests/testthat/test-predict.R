@@ -48,6 +48,20 @@ test_that("an undeclared -9999 is missing, by every way in", {
   expect_message(quick(seq_len(1500) <= 400, terra::values(coded)), "28 records were left out")
 })
 
+test_that("a table's -999 is missing, and its 9999 needs nodata", {
+  needs()
+  p <- seq_len(1500) <= 400
+  table <- as.data.frame(terra::values(env))
+  coded <- function(code) transform(table, warmth = replace(warmth, which(!is.na(rain))[1], code))
+  expect_message(quick(p, coded(-999)), "29 records were left out")
+  expect_error(quick(p, coded(9999)), "nodata")
+  expect_message(quick(p, coded(9999), nodata = list(warmth = 9999)), "29 records were left out")
+  expect_message(quick(p, coded(9999), nodata = list(warmth = NULL)), "28 records were left out")
+  expect_error(quick(p, cbind(table, .part = 1:3)), "folds")
+  fitted <- suppressMessages(quick(p, table))
+  expect_equal(predict(fitted, coded(-999)), predict(fitted, coded(NA)))
+})
+
 test_that("subsets, new names, windows and other legends give the right map", {
   needs()
   expected <- predict(model, env)

@@ -23,27 +23,51 @@ ROLE_NAMES = {
     "x": "x pointx xcoord xcoordinate coordx coordsx1 easting utmx xutm utme utmeasting",
     "y": "y pointy ycoord ycoordinate coordy coordsx2 northing utmy yutm utmn utmnorthing",
     "geometry": "geometry wkt geom thegeom",
-    "presence": "occurrencestatus presenceabsence presabs prab presence presencia presenca",
+    "presence": "occurrencestatus presenceabsence presabs prab presence presencia presenca "
+    "presenza prasenz praesenz presenciaausencia",
     # These may mean something else (lead, protected area), so their values have to agree.
     "flag": "occurrence occ present pres pa pb detected detection observed found seen status "
     "response resp value ispresent speciespresent speciespresence speciesobserved presentabsent "
-    "occupied occupancy",
-    "count": "individualcount observationcount count abundance individuals",
+    "occupied occupancy presente vorkommen nachweis vorhanden anwesend aanwezig forekomst "
+    "ocurrencia ocorrencia",
+    "label": "class type label category pointtype recordtype kind case used outcome result tipo "
+    "typ classe clase klasse statut estado",
+    "count": "individualcount observationcount count abundance individuals organismquantity counts "
+    "abund howmany nind nindividuals numindividuals numberofindividuals noofindividuals cpue "
+    "anzahl individuen abundanz abondance effectif abundancia individuos aantal antal antall",
+    # These may be amounts of the species, or of something else at its place.
+    "amount": "n number num quantity qty cover density biomass catch cantidad nobs",
     "year": "year yr",
-    "date": "eventdate date surveydate observationdate observedon datetime",
+    "date": "eventdate date surveydate observationdate observedon datetime obsdt fecha datum",
+    "calendar": "month day",
+    "clock": "time eventtime",
+    # These tell visits apart, and may be covariates too.
+    "season": "season week doy dayofyear julianday timeobservationsstarted starttime",
     "uncertainty": "coordinateuncertaintyinmeters coordinateuncertainty positionalaccuracy "
-    "uncertainty",
-    "site": "eventid surveyid survey siteid site plotid plot sampleid sample releve releveid "
-    "stationid station transect quadrat sitename plotname locationid",
-    "origin": "datasetkey basisofrecord group",
-    "other": "id gbifid occurrenceid recordid objectid fid oid uid uuid cellid pointid cell "
-    "index row rowid rownames record nr month day time fold coordinateprecision",
+    "publicpositionalaccuracy uncertainty",
+    "site": "eventid samplingeventidentifier checklistid subid submissionid surveyid survey siteid "
+    "site plotid plot sampleid sample releve releveid stationid station transect quadrat sitename "
+    "plotname locationid",
+    "visit": "visit visitid visitno visitnumber surveyno surveynumber replicate rep round occasion "
+    "session checklist haul tow",
+    "fold": "cvfold cvfolds spatialfold occsgrp occgrp bggrp grp cvgroup",
+    "origin": "datasetkey basisofrecord group coordinateprecision",
+    "id": "id gbifid occurrenceid recordid objectid fid oid uid uuid cellid pointid cell cells "
+    "cellnumber index systemindex row rowid rownames rownumber record nr",
 }
 _ROLES = {
     key: (role, rank) for role, keys in ROLE_NAMES.items() for rank, key in enumerate(keys.split())
 }
 _UNIT = re.compile(r"\s*[(\[].*[)\]]\s*$")
-_DEGREES = re.compile(r"(lon|long|longitude|lat|latitude)(dd|deg|degrees|dec|decimal|wgs84)+")
+_MINUTES_OR_SECONDS = re.compile(r"(?i)^l[ao][a-z]+[ _(]*(['′\"″]+|min|sec|minutes|seconds)\)?$")
+_DEGREES = re.compile(
+    r"(?:deg|degrees)?(lon|long|longitude?|lat|latitude?)"
+    r"(d|dd|deg|degrees?|grad|grados|graus|dec|decimal|wgs84)*"
+)
+# The folds of flexsdm (.part1), blockCV and biomod2 (_allData_RUN1), and numbered folds.
+_FOLDS = re.compile(
+    r"\.part\d*|(.*_)?RUN\d+|(?i:(.*[\W_])?(k?folds?|partition)[\W_]?(\d*|id|no|number))"
+)
 _IDENTIFIER = re.compile(r"(?i:[\W_](id|key|no|nr)$|^id[\W_])|[a-z](ID|Id|Key)$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _TWINS = {"x": "y", "lon": "lat", "long": "lat", "longitude": "latitude", "easting": "northing"}
@@ -59,8 +83,18 @@ def name_key(name: Hashable) -> str:
     return "".join(filter(str.isalnum, letters))
 
 
+def name_words(name: Hashable) -> list[str]:
+    """The words of a name in lower case, whether punctuation or capitals separate them."""
+    letters = unicodedata.normalize("NFKD", str(name)).encode("ascii", "ignore").decode()
+    return [word.lower() for word in _WORD.findall(letters)]
+
+
 @lru_cache(maxsize=4096)
 def _recognise(name: str) -> tuple[str | None, int]:
+    if _FOLDS.fullmatch(name):
+        return "fold", 0
+    if _MINUTES_OR_SECONDS.search(name):
+        return None, 0
     key = name_key(_UNIT.sub("", name.removeprefix("dwc:")))
     if degrees := _DEGREES.fullmatch(key):
         key = degrees[1]
@@ -81,7 +115,7 @@ def role_of(name: Hashable) -> str | None:
 def is_bookkeeping(name: Hashable) -> bool:
     """Whether a name is that of an id, a place, a date or the like, and not of a measurement."""
     text = str(name)
-    known = role_of(text) not in (None, "flag")
+    known = role_of(text) not in (None, "flag", "label", "amount", "visit", "season")
     return known or bool(_IDENTIFIER.search(text) or _ROW_NAMES.fullmatch(text))
 
 
@@ -138,7 +172,7 @@ def coordinate_lookalikes(columns: Iterable[Hashable]) -> set[Hashable]:
     >>> sorted(coordinate_lookalikes(["X_UTM33", "Y_UTM33", "long_term_rain", "max", "may"]))
     ['X_UTM33', 'Y_UTM33']
     """
-    by_words = {tuple(word.lower() for word in _WORD.findall(str(name))): name for name in columns}
+    by_words = {tuple(name_words(name)): name for name in columns}
     paired = set()
     for words, name in by_words.items():
         # Only alone: aspect_east and aspect_north are covariates.

@@ -1,8 +1,8 @@
 """Read the points of a table, from its geometry or from its columns of coordinates."""
 
 import os
-import re
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,22 @@ lazy import shapely
 from sdmkit.core.names import list_names
 from sdmkit.core.types import Crs, FilePath
 from sdmkit.data.crs import WGS84, parse_crs
-from sdmkit.data.records.columns import bad_cell, find_column, find_coordinates, name_key, role_of
+from sdmkit.data.records.columns import (
+    bad_cell,
+    find_column,
+    find_coordinates,
+    name_key,
+    name_words,
+    role_of,
+)
+from sdmkit.data.records.degrees import read_degrees
 from sdmkit.data.records.numbers import to_numbers
 from sdmkit.data.records.points import Points, looks_swapped
 from sdmkit.data.records.reader import naming, read_table
-from sdmkit.data.records.values import to_degrees
+from sdmkit.data.records.zones import declared_crs, declared_zone
 
 #: Point geometries, a table with coordinates or its file, or an array of shape (n, 2).
 type PointSource = pd.DataFrame | pd.Series | FilePath | ArrayLike
-
-#: Names for a column of N and S, or of E and W, that does not hold the aspect of a slope.
-_HEMISPHERE = re.compile("hemi|lat|lon|^ns$|^ew$|^unnamed")
 
 
 def read_points(source: PointSource, crs: Crs | None = None) -> Points:
@@ -68,6 +73,13 @@ def find_points(
         points = _from_shapes(table[name], _parse_shapes(table[name]), crs)
     else:
         return None
+    if points.crs is None:
+        points = replace(points, crs=declared_crs(table))
+    # Stored geometry with a CRS has been projected since the table's zones were written.
+    if not points.in_degrees and (points.crs is None or not geometries):
+        points = replace(points, utm_zone=declared_zone(table, points))
+        if points.crs is not None and points.crs.utm_zone:
+            points.require_zone(points.crs)
     _refuse_swapped(points)
     return points
 
@@ -110,9 +122,10 @@ def _from_shapes(column: pd.Series, shapes: np.ndarray, crs: pyproj.CRS | None) 
 
 def _from_columns(table: pd.DataFrame, x: Hashable, y: Hashable, crs: pyproj.CRS | None) -> Points:
     if not (_claims_degrees(table[x]) and _claims_degrees(table[y])):
-        _require_one_zone(table)
         return Points(to_numbers(table[x]), to_numbers(table[y]), crs, (x, y))
-    points = Points(_signed_degrees(table, x, "ew"), _signed_degrees(table, y, "ns"), crs, (x, y))
+    longitudes, longitude_parts = read_degrees(table, x, "ew")
+    latitudes, latitude_parts = read_degrees(table, y, "ns")
+    points = Points(longitudes, latitudes, crs, (x, y, *longitude_parts, *latitude_parts))
     if crs is None:
         always_degrees = name_key(x) in ("decimallongitude", "xwgs84")
         return points.to_crs(WGS84) if always_degrees or not _in_metres(points) else points
@@ -127,33 +140,10 @@ def _from_columns(table: pd.DataFrame, x: Hashable, y: Hashable, crs: pyproj.CRS
 
 def _claims_degrees(column: pd.Series) -> bool:
     has_degree_sign = "°" in str(column.iloc[:20].tolist())
-    return role_of(column.name) in ("longitude", "latitude") or has_degree_sign
-
-
-def _signed_degrees(table: pd.DataFrame, name: Hashable, hemispheres: str) -> np.ndarray:
-    """The hemisphere may also stand in the header, as in "Latitude (°S)", or in the next column."""
-    degrees = to_degrees(table[name], hemispheres)
-    negative = hemispheres[1]
-    if re.search(rf"[(\[]\s*[°º]?\s*({negative}|south|west)[)\]]", str(name), re.IGNORECASE):
-        return degrees if (degrees < 0).any() else -degrees
-    next_position = list(table.columns).index(name) + 1
-    if next_position < table.shape[1]:
-        column = table.iloc[:, next_position]
-        if column.dtype.kind == "O" and _HEMISPHERE.search(name_key(column.name)):
-            letters = column.astype("string").str.strip().str.lower()
-            return np.where(letters.isin([negative]), -abs(degrees), degrees)
-    return degrees
-
-
-def _require_one_zone(table: pd.DataFrame) -> None:
-    for name, column in table.items():
-        if name_key(name) == "utmzone":
-            zones = column.astype("string").str.extract(r"(\d+)")[0].dropna().unique()
-            if len(zones) > 1:
-                raise ValueError(
-                    f"Expected coordinates in one CRS, found the UTM zones {list_names(zones)}. "
-                    f"Read each zone with its own crs= and join them, or remove {name!r}."
-                )
+    names_degrees = not {"deg", "degree", "degrees", "grad", "grados"}.isdisjoint(
+        name_words(column.name)
+    )
+    return role_of(column.name) in ("longitude", "latitude") or has_degree_sign or names_degrees
 
 
 def _in_metres(points: Points) -> bool:
@@ -165,7 +155,7 @@ def _in_metres(points: Points) -> bool:
 def _refuse_swapped(points: Points) -> None:
     if looks_swapped(points):
         names = points.columns
-        remedy = f"pass x={names[1]!r}, y={names[0]!r}" if len(names) == 2 else "swap x and y"
+        remedy = f"pass x={names[1]!r}, y={names[0]!r}" if len(names) > 1 else "swap x and y"
         raise ValueError(
             f"Expected latitudes from -90 to 90, found {np.sum(abs(points.y) > 90):,} beyond that. "
             f"Latitude and longitude look swapped: {remedy}, or correct those rows."

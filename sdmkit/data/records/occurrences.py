@@ -10,19 +10,24 @@ lazy import geopandas
 
 from sdmkit.core.names import as_list, list_names
 from sdmkit.core.types import Crs
-from sdmkit.data.records.columns import find_column, is_bookkeeping, name_key, named_column
+from sdmkit.data.records.columns import find_column, is_bookkeeping, name_key, named_column, role_of
 from sdmkit.data.records.coordinates import require_points
 from sdmkit.data.records.dropped import drop_faulty, require_rows, warn_of_lost_species
 from sdmkit.data.records.numbers import to_numbers
-from sdmkit.data.records.presences import (
+from sdmkit.data.records.presence_column import (
     PresenceOption,
-    find_presence,
+    find_species_and_presence,
+    refuse_zero_amounts,
+)
+from sdmkit.data.records.presences import (
     holds_yes_or_no,
+    named_as_absence,
     presence_faults,
     to_presence,
 )
 from sdmkit.data.records.reader import TableSource, naming, read_table
 from sdmkit.data.records.species import read_species
+from sdmkit.data.records.spellings import warn_of_merged_names
 from sdmkit.data.records.values import to_years, without_unused
 
 #: The first and the last year. None leaves that end open.
@@ -30,6 +35,8 @@ type YearRange = tuple[int | None, int | None]
 
 #: These columns of a GBIF download are also read, so that users can filter and cite it.
 GBIF_COLUMNS = ("gbifID", "datasetKey", "basisOfRecord")
+#: iNaturalist moves an obscured record within a cell of 0.2°, which is at least this long.
+OBSCURED_METRES = 22_000
 
 
 def read_occurrences(
@@ -69,6 +76,7 @@ def read_occurrences(
         The first and last year to keep. Either may be None. Records with no date are left out.
     max_uncertainty
         The largest coordinate uncertainty to keep, in metres. Records that state none are kept.
+        A record that iNaturalist has obscured counts as uncertain by at least 22 km.
     keep
         Further columns to read from a GBIF download. Other tables keep all their columns.
     layer
@@ -80,7 +88,8 @@ def read_occurrences(
     -------
     geopandas.GeoDataFrame
         Columns ``species`` and ``geometry``, then the table's others. ``attrs["dropped"]`` lists
-        the rows left out as (species, reason, number).
+        the rows left out as (species, reason, number). If several spellings were read as one
+        species, ``attrs["merged_names"]`` lists them.
 
     Examples
     --------
@@ -98,19 +107,25 @@ def read_occurrences(
         for column in kept_columns:
             named_column(table.columns, column)
         points = require_points(table, x, y, crs)
-        species_column = find_column(table.columns, "species", species)
         if presence is None and already_read(table):
             presence = False
-        presence_column = find_presence(table, presence, [species_column, *points.columns])
+        species_column, presence_column = find_species_and_presence(
+            table, species, presence, points
+        )
         if presence_column is None and presence is None:
-            _refuse_surveys(table, species_column, points.columns)
-        names = read_species(table, species_column, name)
+            if species_column is None:
+                _refuse_surveys(table, points.columns)
+            refuse_zero_amounts(table, [species_column, *points.columns])
+        names, merged = read_species(table, species_column, name)
         faults = presence_faults(table, presence_column) | {"no species": names.isna()}
-        faults |= points.faults() | _filters(table, years, max_uncertainty)
+        if presence is not False and name is None:
+            faults["absent"] |= named_as_absence(names)
+        faults |= points.faults() | _filters(table, points.columns, years, max_uncertainty)
         kept, dropped = drop_faulty(names, faults)
         require_rows(kept, dropped)
 
     earlier = list(table.attrs.get("dropped", []))
+    all_merged = table.attrs.get("merged_names", {}) | merged
     replaced = [species_column, *points.columns, "species", "geometry"]
     records = pd.DataFrame(table).drop(columns=replaced, errors="ignore")[kept]
     records = records.reset_index(drop=True)
@@ -120,6 +135,9 @@ def read_occurrences(
     records.insert(1, "geometry", points.take(kept).to_geometry())
     records = geopandas.GeoDataFrame(records, copy=False)
     records.attrs = {"dropped": earlier + dropped}
+    if all_merged:
+        records.attrs["merged_names"] = all_merged
+    warn_of_merged_names(merged)
     warn_of_lost_species(dropped, records["species"].cat.categories)
     return records
 
@@ -144,17 +162,12 @@ def already_read(table: object) -> bool:
     return "category" in map(str, table.filter(["species"]).dtypes)
 
 
-def _refuse_surveys(
-    table: pd.DataFrame, species_column: Hashable | None, coordinates: Collection[Hashable]
-) -> None:
-    """Raise for columns of 0 and 1 where no species is named: their zeros may be absences."""
-    # read_surveys calls the only species of a table "species", but that column holds no names.
-    if species_column is not None and not table.attrs.get("surveys"):
-        return
+def _refuse_surveys(table: pd.DataFrame, coordinates: Collection[Hashable]) -> None:
+    """Raise for columns of 0 and 1 in a table with no species: their zeros may be absences."""
     binary = [
         name
         for name, column in table.items()
-        if name == species_column or not (name in coordinates or is_bookkeeping(name))
+        if not (name in coordinates or is_bookkeeping(name))
         if holds_yes_or_no(column) and (to_presence(column) == 0).any()
     ]
     if binary:
@@ -165,7 +178,10 @@ def _refuse_surveys(
 
 
 def _filters(
-    table: pd.DataFrame, years: YearRange | None, max_uncertainty: float | None
+    table: pd.DataFrame,
+    coordinates: Collection[Hashable],
+    years: YearRange | None,
+    max_uncertainty: float | None,
 ) -> dict[str, np.ndarray]:
     faults = {}
     if years is not None:
@@ -174,10 +190,26 @@ def _filters(
         faults["no year"] = np.isnan(year)
         faults["outside the years"] = (year < first) | (year > last)
     if max_uncertainty is not None:
-        column = _filtered_column(table, "max_uncertainty", "uncertainty")
-        metres = to_numbers(column) * (1000 if name_key(column.name).endswith("km") else 1)
-        faults["coordinates too uncertain"] = metres > max_uncertainty
+        faults["coordinates too uncertain"] = _uncertainty(table, coordinates) > max_uncertainty
     return faults
+
+
+def _uncertainty(table: pd.DataFrame, coordinates: Collection[Hashable]) -> np.ndarray:
+    """The largest uncertainty that each row states, in metres."""
+    _filtered_column(table, "max_uncertainty", "uncertainty")
+    # iNaturalist gives the true place as private_latitude to those who may see it.
+    is_public = not any(name_key(name).startswith("private") for name in coordinates)
+    metres = np.full(len(table), np.nan)
+    for name, column in table.items():
+        key = name_key(name)
+        if role_of(name) == "uncertainty" and (is_public or not key.startswith("public")):
+            metres = np.fmax(metres, to_numbers(column) * (1000 if key.endswith("km") else 1))
+        elif is_public and key in ("coordinatesobscured", "obscured"):
+            metres = np.fmax(metres, OBSCURED_METRES * np.sign(to_presence(column), dtype=float))
+        elif is_public and key in ("geoprivacy", "taxongeoprivacy"):
+            is_obscured = column.astype("string").str.lower().isin(["obscured", "private"])
+            metres = np.fmax(metres, OBSCURED_METRES * is_obscured.to_numpy(float))
+    return metres
 
 
 def _year_range(years: YearRange) -> tuple[float, float]:

@@ -22,6 +22,8 @@ class Points:
     crs: pyproj.CRS | None = None
     #: The columns of the table that they were read from.
     columns: tuple[Hashable, ...] = ()
+    #: The UTM zone that the table names, against which an assumed CRS is checked.
+    utm_zone: int | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -47,8 +49,20 @@ class Points:
 
     def to_crs(self, crs: Crs | None) -> Points:
         """The points in another CRS. Where one of the two is unknown, the numbers stay."""
+        if self.crs is None and self.utm_zone and (assumed := parse_crs(crs)):
+            self.require_zone(assumed)
         x, y = project(self.x, self.y, self.crs, crs)
         return replace(self, x=x, y=y, crs=parse_crs(crs) or self.crs)
+
+    def require_zone(self, crs: pyproj.CRS) -> None:
+        """Raise if the table names a UTM zone, and ``crs`` is not in that zone."""
+        zone = self.utm_zone
+        if zone and (crs.utm_zone or "").rstrip("NS") != str(zone):
+            raise ValueError(
+                f"Expected points in {crs.name}, but their table says UTM zone {zone}. Read them "
+                f"with their own crs=, which for WGS 84 is {32600 + zone} in the north and "
+                f"{32700 + zone} in the south."
+            )
 
     def unwrapped(self) -> Points:
         """The same points, with longitudes that do not jump at the date line."""

@@ -1,26 +1,38 @@
 """Whether a row of a table says that a species was found."""
 
 import re
-from collections.abc import Collection, Hashable
-from typing import Literal
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
-from sdmkit.data.records.columns import bad_cell, find_column, name_key, role_of
+from sdmkit.data.records.columns import bad_cell, name_key, role_of
 from sdmkit.data.records.numbers import BLANK_WORDS, to_numbers
 from sdmkit.data.records.values import distinct_values, tidy_name
 
-#: The name of the presence column. None looks for one, and False says that there is none.
-type PresenceOption = Hashable | Literal[False] | None
-
-_PRESENCE_WORDS = {
-    **dict.fromkeys(("present", "presence", "detected", "yes", "y", "true", "t", "p"), 1.0),
-    **dict.fromkeys(("x", "+", "common", "rare", "irregular"), 1.0),
-    **dict.fromkeys(("r", "2m", "2a", "2b"), 1.0),  # Braun-Blanquet's cover classes
-    **dict.fromkeys(("absent", "absence", "no", "n", "false", "f", "a", "excluded"), 0.0),
-    **dict.fromkeys(("notdetected", "not detected", "background"), 0.0),
+#: Words that can only be about presence, as `name_key` spells them.
+PRESENCE_WORDS = {
+    *("present", "presence", "presences", "pres", "detected", "detection", "found", "observed"),
+    *("seen", "occupied", "occurrence", "presente", "presencia", "presenca", "presenza"),
+    *("anwesend", "vorhanden", "prasenz", "aanwezig", "tilstede"),
 }
+ABSENCE_WORDS = {
+    *("absent", "absence", "absences", "abs", "trueabsence", "notpresent", "notdetected"),
+    *("undetected", "nondetection", "notfound", "notobserved", "notseen", "unoccupied"),
+    *("pseudoabs", "pseudoabsence", "pseudoabsences", "pseudoabsent", "background"),
+    *("absente", "ausente", "ausencia", "pseudoausencia", "assente", "assenza", "abwesend"),
+    *("absenz", "fehlend", "nichtvorhanden", "nichtgefunden", "afwezig", "ikkefunnet"),
+}
+_YES = (
+    *("yes", "y", "true", "t", "p", "ja", "oui", "si", "sim", "wahr", "vrai", "verdadero"),
+    *("x", "positive", "common", "rare", "irregular"),
+    *("+", "r", "2m", "2a", "2b"),  # Braun-Blanquet's cover classes
+)
+_NO = (
+    *("no", "n", "false", "f", "a", "nein", "nee", "nej", "nei", "non", "nao"),
+    *("falsch", "faux", "falso", "excluded", "negative", "bg"),
+)
+_AMOUNTS = dict.fromkeys((*PRESENCE_WORDS, *_YES), 1.0) | dict.fromkeys((*ABSENCE_WORDS, *_NO), 0.0)
 # Counts as observers note them: >50, c. 20, 10-20, 100+.
 _ESTIMATE = re.compile(r"(?:[<>~≥]=?|ca?\.?)? ?([1-9]\d*)(?: ?[-–] ?\d+|\+)?")
 
@@ -51,56 +63,33 @@ def _amount(cell: object) -> float:
         return float(word.replace(",", "."))
     if estimate := _ESTIMATE.fullmatch(word):
         return float(estimate[1])
-    return np.nan if word in BLANK_WORDS else _PRESENCE_WORDS.get(word, -1)
+    if word in BLANK_WORDS:
+        return np.nan
+    # "Not detected" and "pseudo-absence" lose their punctuation, but "present?" must not.
+    is_plain = re.fullmatch(r"[^\W\d][\w -]+\.?", word)
+    return _AMOUNTS.get(name_key(word) if is_plain else word, -1)
 
 
-def find_presence(
-    table: pd.DataFrame, given: PresenceOption, others: Collection[Hashable] = ()
-) -> Hashable | None:
-    """The column, not among ``others``, that tells presences from absences, or None."""
-    if given is False:
-        return None
-    columns = [name for name in table.columns if name not in others]
-    if (name := find_column(columns, "presence", given)) is not None:
-        return name
-    flags = [name for name in columns if role_of(name) == "flag" and holds_yes_or_no(table[name])]
-    counts = [name for name in columns if role_of(name) == "count"]
-    counts = [name for name in counts if not read_presence(table[name])[1].any()]
-    found = find_column(flags, "flag") or find_column(counts, "count")
-    if found is None:
-        _refuse_unread_absences(table, columns)
-    return found
-
-
-def _refuse_unread_absences(table: pd.DataFrame, columns: list[Hashable]) -> None:
-    """One odd cell must not disqualify a column, and so turn all its absences into presences."""
-    for name in columns:
-        if name_key(name) in ("absent", "absence", "isabsent") and holds_yes_or_no(table[name]):
-            raise ValueError(
-                f"Expected a column that marks presences, found {name!r}. Turn it into one called "
-                "'presence', or pass presence=False if every row is a presence."
-            )
-        if role_of(name) not in ("flag", "count"):
-            continue
-        amounts, unreadable = read_presence(table[name])
-        odd = unreadable
-        if role_of(name) == "count":  # on the DAFOR scale, A and F are no absences
-            doubtful = (table[name].astype(str) == "0").any()
-        else:  # fractions are measurements, such as lead under the name Pb
-            odd = unreadable | (amounts > 1)
-            measured = (amounts[~unreadable] % 1 > 0).any()
-            doubtful = (amounts == 0).any() and unreadable.mean() <= 0.5 and not measured
-        if doubtful:
-            remedy = (
-                f"Correct it, or pass presence={name!r} if it is a count, or presence=False if "
-                "every row is a presence."
-            )
-            raise bad_cell(table[name], odd, "a presence or an absence", remedy)
+def short_vocabulary(column: pd.Series) -> set[str]:
+    """The values of a column that has only a few, as `name_key` spells them. Otherwise none."""
+    if column.dtype.name == "geometry" or column.head(200).astype(str).nunique() > 20:
+        return set()
+    # Lists and other objects cannot be compared as they are.
+    values = (column.astype(str) if column.dtype == object else column).dropna().unique()
+    filled = [value for value in values[:1000] if tidy_name(value).lower() not in BLANK_WORDS]
+    return {name_key(tidy_name(value)) for value in filled}
 
 
 def read_amounts(table: pd.DataFrame, column: Hashable | None) -> np.ndarray:
     """What the presence column says of each row; 1 for all where there is none."""
-    return np.ones(len(table), np.int8) if column is None else to_presence(table[column])
+    if column is None:
+        return np.ones(len(table), np.int8)
+    amounts = to_presence(table[column])
+    for name, counts in table.items():
+        if role_of(name) == "count" and name != column and counts.dtype.kind in "iuf":
+            # A count of zero is an absence where the presence column is silent.
+            amounts = np.where(np.isnan(amounts) & (to_numbers(counts) == 0), 0, amounts)
+    return amounts
 
 
 def presence_faults(table: pd.DataFrame, column: Hashable | None) -> dict[str, np.ndarray]:
@@ -110,6 +99,13 @@ def presence_faults(table: pd.DataFrame, column: Hashable | None) -> dict[str, n
     optional = role_of(column) == "count" or name_key(column).endswith("occurrencestatus")
     blank = np.zeros(len(table), bool) if optional else np.isnan(amounts)
     return {"absent": amounts == 0, "presence not stated": blank & ~blank.all()}
+
+
+def named_as_absence(names: pd.Categorical) -> np.ndarray:
+    """The rows that have a word such as "background" in place of a species."""
+    # ABS may be the code of a species.
+    is_absence = names.categories.map(name_key).isin(ABSENCE_WORDS - {"abs"})
+    return np.append(is_absence, False)[names.codes]  # the code of a missing name is -1
 
 
 def holds_yes_or_no(column: pd.Series) -> bool:

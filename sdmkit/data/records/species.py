@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sdmkit.data.records.columns import is_bookkeeping, name_key
+from sdmkit.data.records.spellings import MergedNames, merge_spellings
 from sdmkit.data.records.values import tidy_name, to_names
 
 #: The species of a table that names none, so that its records and its surveys agree.
@@ -19,18 +20,29 @@ def read_species(
     column: Hashable | None,
     name: str | None,
     others: Collection[Hashable] = (),
-) -> pd.Categorical:
-    """The names in ``column``, or one ``name`` for all rows.
+) -> tuple[pd.Categorical, MergedNames]:
+    """The names in ``column``, or one ``name`` for all rows, and the spellings that were merged.
 
     Without either, a table in which an unrecognised column seems to tell species apart is
     refused. ``others`` are columns known not to do so.
     """
     if column is not None and name is None:
-        return _with_genus(to_names(table[column]), table, column)
+        return _in_one_spelling(_with_genus(to_names(table[column]), table, column))
     if name is None:
         _refuse_pooling(table, others)
     only = pd.Index([ONLY_SPECIES if name is None else tidy_name(name)], dtype=str)
-    return pd.Categorical.from_codes(np.zeros(len(table), np.int8), only)
+    return pd.Categorical.from_codes(np.zeros(len(table), np.int8), only), {}
+
+
+def _in_one_spelling(names: pd.Categorical) -> tuple[pd.Categorical, MergedNames]:
+    merged = merge_spellings(names.categories)
+    if not merged:
+        return names, merged
+    chosen = {spelling: name for name, spellings in merged.items() for spelling in spellings}
+    renamed = names.categories.map(lambda name: chosen.get(name, name))
+    categories = renamed.unique().sort_values()
+    codes = np.append(categories.get_indexer(renamed), -1)[names.codes]
+    return pd.Categorical.from_codes(codes, categories), merged
 
 
 def _with_genus(names: pd.Categorical, table: pd.DataFrame, column: Hashable) -> pd.Categorical:

@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sdmkit.data.records.columns import bad_cell
+from sdmkit.data.records.columns import bad_cell, role_of
 from sdmkit.data.records.numbers import as_text, possible_marks, to_numbers
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_EXCEL_1970 = 25_569
 # After `as_text`, which turns ″ into two primes. A last O is west in French and Spanish but
 # east in German, so it marks degrees only before minutes or a hemisphere.
 _ANGLE = (
@@ -85,6 +86,11 @@ def to_years(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column):
         years = to_numbers(column)
         years = np.where(years > 1e7, years // 10_000, years)  # 20240131
+        # R counts days from 1970, so only a larger number is surely a day as Excel counts it.
+        if role_of(column.name) == "date" and (years > _EXCEL_1970).any():
+            is_day = (years > 9999) & (years < 3 * _EXCEL_1970)
+            days = pd.to_datetime(np.where(is_day, years, 0), unit="D", origin="1899-12-30")
+            years = np.where(is_day, days.year, years)
         bad = (years > 9999) | ((years > 0) & (years < 100))
     else:
         text = as_text(column)

@@ -1,7 +1,6 @@
 """Build sites from records that already carry their covariates."""
 
-import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,15 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sdmkit.core.missing import is_missing
+from sdmkit.core.missing import Nodata, mask_column
 from sdmkit.core.names import as_list, list_names, require_names
 from sdmkit.core.types import Crs, Seed
-from sdmkit.data.records.columns import (
-    coordinate_lookalikes,
-    find_column,
-    is_bookkeeping,
-    named_column,
-)
+from sdmkit.data.records.columns import named_column
 from sdmkit.data.records.coordinates import find_points
 from sdmkit.data.records.dropped import (
     MISSING_COVARIATES,
@@ -29,11 +23,14 @@ from sdmkit.data.records.dropped import (
 )
 from sdmkit.data.records.numbers import share_of_numbers, to_numbers
 from sdmkit.data.records.points import Points
-from sdmkit.data.records.presences import PresenceOption, find_presence, presence_faults
+from sdmkit.data.records.presence_column import PresenceOption, find_species_and_presence
+from sdmkit.data.records.presences import named_as_absence, presence_faults
 from sdmkit.data.records.reader import TableSource, naming, read_table
 from sdmkit.data.records.species import read_species
+from sdmkit.data.records.spellings import warn_of_merged_names
 from sdmkit.data.records.values import to_names, without_unused
 from sdmkit.data.sites.background import auto_background
+from sdmkit.data.sites.covariate_columns import find_covariates
 
 type BackgroundSize = int | Literal["auto"] | None
 
@@ -66,6 +63,7 @@ class TableRecords:
     kinds: dict[Hashable, bool]
     points: Points | None
     dropped: Dropped
+    nodata: Nodata
 
 
 def read_records(
@@ -78,33 +76,40 @@ def read_records(
     x: Hashable | None,
     y: Hashable | None,
     crs: Crs | None,
+    nodata: Nodata,
 ) -> TableRecords:
     """The table of `Sites.from_table`, with the options described there."""
     table = read_table(source, expected=[x, y], text=[species])
     with naming(source):
         points = find_points(table, x, y, crs)
-        species_column = find_column(table.columns, "species", species)
         categories = [named_column(table.columns, column) for column in as_list(categorical)]
         asked = [] if covariates is None else as_list(covariates)
         asked = [named_column(table.columns, column) for column in asked]
-        used = [species_column, *(() if points is None else points.columns)]
-        presence_column = find_presence(table, presence, [*used, *asked, *categories])
-        names = read_species(table, species_column, name, [*asked, *categories])
+        named = [*asked, *categories]
+        species_column, presence_column = find_species_and_presence(
+            table, species, presence, points, named
+        )
+        names, merged = read_species(table, species_column, name, named)
         if covariates is None:
-            asked = _find_covariates(table, [*used, presence_column], categories)
+            used = [species_column, presence_column, *(() if points is None else points.columns)]
+            asked = find_covariates(table, used, categories)
         kinds = _kinds(table, asked, categories)
-        rows = _read_rows(table, kinds, points)
+        require_names(nodata if isinstance(nodata, Mapping) else (), kinds, "covariates of nodata=")
+        rows = _read_rows(table, kinds, points, nodata)
 
         faults = presence_faults(table, presence_column)
-        unrecorded = faults.pop("absent") | _called_background(names)
+        unrecorded = faults.pop("absent") | named_as_absence(names)
         faults |= {"no species": names.isna(), MISSING_COVARIATES: rows.incomplete()}
         kept, dropped = drop_faulty(names, {why: bad & ~unrecorded for why, bad in faults.items()})
         kept &= ~unrecorded
         require_rows(kept, dropped)
     names = without_unused(names[kept])
+    warn_of_merged_names(merged, stacklevel=4)
     warn_of_lost_species(dropped, names.categories, stacklevel=4)
     dropped = [*table.attrs.get("dropped", []), *dropped]
-    return TableRecords(rows.take(kept), names, rows.take(unrecorded), kinds, points, dropped)
+    return TableRecords(
+        rows.take(kept), names, rows.take(unrecorded), kinds, points, dropped, nodata
+    )
 
 
 def site_fields(
@@ -135,49 +140,6 @@ def site_fields(
     }
 
 
-def _called_background(names: pd.Categorical) -> np.ndarray:
-    return np.append(names.categories.str.casefold() == "background", False)[names.codes]
-
-
-def _find_covariates(
-    table: pd.DataFrame, used: list[Hashable], categories: list[Hashable]
-) -> list[Hashable]:
-    """The columns of numbers or categories that are not ids, places or dates."""
-    found, doubtful, paired = [], [], coordinate_lookalikes(table.columns)
-    for name, column in table.items():
-        if name in categories:
-            found.append(name)
-        elif name in used or is_bookkeeping(name) or column.dtype.name == "geometry":
-            continue
-        elif (
-            column.dtype.kind in "mM" or name in paired or _is_serial(column) or column.isna().all()
-        ):
-            doubtful.append(name)
-        elif column.dtype.kind != "O" or column.dtype == "category":
-            found.append(name)
-        else:  # where a few cells are typing errors, reading it will name them
-            (found if share_of_numbers(column) >= 0.5 else doubtful).append(name)
-    if doubtful and found:
-        warnings.warn(
-            f"Left out {list_names(doubtful)} as text, dates, ids, coordinates or empty. Name "
-            "covariates in covariates= or categorical= to use them or to quiet this.",
-            stacklevel=4,
-        )
-    return found
-
-
-def _is_serial(column: pd.Series) -> bool:
-    """Whether a column numbers the rows, which no measurement does for long."""
-    if len(column) < 10:
-        return False
-    if column.dtype.kind not in "iuf":
-        return column.dtype == "category" and column.is_unique
-    numbers = to_numbers(column)
-    if not (numbers == np.rint(numbers)).all() or not column.is_unique:
-        return False
-    return bool(np.ptp(numbers) == len(numbers) - 1 or (np.diff(numbers) > 0).all())
-
-
 def _kinds(
     table: pd.DataFrame, covariates: list[Hashable], categories: list[Hashable]
 ) -> dict[Hashable, bool]:
@@ -192,16 +154,19 @@ def _kinds(
     return {name: name in categories or table[name].dtype == "category" for name in names}
 
 
-def _read_rows(table: pd.DataFrame, kinds: dict[Hashable, bool], points: Points | None) -> _Rows:
+def _read_rows(
+    table: pd.DataFrame, kinds: dict[Hashable, bool], points: Points | None, nodata: Nodata
+) -> _Rows:
     covariates = {
-        name: _covariate_values(table[name], categorical) for name, categorical in kinds.items()
+        name: _covariate_values(table[name], categorical, nodata)
+        for name, categorical in kinds.items()
     }
     if points is None:
         return _Rows(covariates, np.full((len(table), 2), np.nan))
     return _Rows(covariates, np.column_stack([points.x, points.y]))
 
 
-def _covariate_values(column: pd.Series, categorical: bool) -> np.ndarray:
+def _covariate_values(column: pd.Series, categorical: bool, nodata: Nodata) -> np.ndarray:
     """Numbers, with NaN for missing values, or the names of categories."""
     dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if categorical and dtype.kind not in "iuf":
@@ -212,7 +177,9 @@ def _covariate_values(column: pd.Series, categorical: bool) -> np.ndarray:
             "categories, name it in categorical=."
         )
     numbers = to_numbers(column.astype(float) if categorical else column)
-    return np.where(is_missing(numbers), np.nan, numbers)
+    # A code such as -999.9 is recognised only in the precision in which it was stored.
+    stored = column.to_numpy() if column.dtype == np.float32 else numbers
+    return mask_column(stored, column.name, nodata)
 
 
 def _categorise(cells: np.ndarray) -> pd.Categorical:
@@ -245,7 +212,7 @@ def read_background(
         table = table.rename(columns={named_column(table.columns, name): name for name in kinds})
         has_named_columns = x in table.columns and y in table.columns
         points = find_points(table, x, y) if has_named_columns else find_points(table)
-        rows = _read_rows(table, kinds, points)
+        rows = _read_rows(table, kinds, points, records.nodata)
         if rows.incomplete().all():
             raise ValueError("Expected background rows with all covariates, found none.")
         ours = records.rows.covariates

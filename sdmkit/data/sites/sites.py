@@ -11,6 +11,7 @@ from scipy import sparse
 lazy import xarray as xr
 
 from sdmkit.core.arrays import is_xarray
+from sdmkit.core.missing import Nodata
 from sdmkit.core.names import choose_names, list_names, require_names
 from sdmkit.core.summary import Summary
 from sdmkit.core.types import Columns, Crs, FilePath, Names, Seed
@@ -103,6 +104,7 @@ class Sites:
         crs: Crs | None = None,
         name: str | None = None,
         presence: Hashable | Literal[False] | None = None,
+        nodata: Nodata | None = None,
         background: pd.DataFrame | FilePath | None = None,
         n_background: int | Literal["auto"] | None = None,
         random_state: Seed = 0,
@@ -120,9 +122,12 @@ class Sites:
             As for `read_occurrences`. Coordinates are optional.
         covariates
             The columns to use. By default, those of numbers or of the category dtype, except
-            coordinates, dates and ids.
+            coordinates, dates, ids and folds. A column that could be either is an error.
         categorical
             The columns that hold categories, as codes or as text.
+        nodata
+            By column, the number or numbers that mean missing, such as ``{"distance": 9999}``.
+            None says that such a number in that column is a real value.
         background
             A table of background points with the same covariates. Without one, the recorded
             sites are the background (the target group), which takes several species.
@@ -144,7 +149,9 @@ class Sites:
           records     4 read = 3 used + 1 dropped
           dropped     missing covariates: 1
         """
-        records = read_records(table, species, name, presence, covariates, categorical, x, y, crs)
+        records = read_records(
+            table, species, name, presence, covariates, categorical, x, y, crs, nodata or {}
+        )
         extra = None if background is None else read_background(background, records, x, y)
         return cls(**site_fields(records, extra, n_background, random_state))
 

@@ -145,10 +145,10 @@ def test_a_table_without_species_is_one_species_unless_it_seems_to_hold_several(
     "marks",
     [
         {"occurrenceStatus": ["present", "Absent", None]},
-        {"PA": [1, 0, 1]},
+        {"pa": [1, 0, 1]},
         {"pr_ab": [True, False, True]},
         {"individualCount": [12, 0, None]},
-        {"status": ["yes", "no", "yes"]},
+        {"status": ["present", "absent", "present"]},
     ],
 )
 def test_absences_are_no_presences(marks):
@@ -172,15 +172,18 @@ def test_surveys_are_not_taken_for_presences():
     assert list(read_occurrences(table, presence="GuloGulo").geometry.x) == [2]
 
 
-def test_numeric_species_ids_are_names_whatever_their_dtype():
+def test_the_ids_0_and_1_are_names_only_where_the_user_says_so():
     table = pd.DataFrame({"x": [1, 2], "y": 3, "species": np.array([0, 1], np.float32)})
-    assert list(read_occurrences(table)["species"]) == ["0", "1"]
+    assert list(read_occurrences(table, species="species")["species"]) == ["0", "1"]
+    assert list(read_occurrences(table, presence="species").geometry.x) == [2]
+    assert list(read_occurrences(table.assign(species=[1, 2]))["species"]) == ["1", "2"]
 
 
-def test_surveys_stay_surveys_in_another_dtype_and_in_parquet(tmp_path):
+def test_surveys_stay_surveys_in_another_dtype_and_in_files(tmp_path):
     surveys = read_surveys(pd.DataFrame({"x": [1, 2], "y": [3, 4], "presence": [0, 1]}))
     surveys.to_parquet(tmp_path / "a.parquet")
-    for source in (surveys.astype({"species": int}), tmp_path / "a.parquet"):
+    surveys.set_crs(4326).to_file(tmp_path / "a.gpkg")
+    for source in (surveys.astype({"species": int}), tmp_path / "a.parquet", tmp_path / "a.gpkg"):
         with pytest.raises(ValueError, match="read_surveys"):
             read_occurrences(source)
 
@@ -217,7 +220,9 @@ def test_years_come_from_dates_in_any_order():
     dates = ["31/01/1999", "2001-02-03T10:00", "3 Feb 2010", "20200131", ""]
     table = {"x": range(1, 6), "y": 1, "date": dates}
     assert list(read_occurrences(table, years=(2000, 2020)).geometry.x) == [2, 3, 4]
-    for unclear in ("01/02/99", 36526):
+    as_excel_counts = {"x": [1, 2, 3], "y": 1, "date": [36525, 36526, 2005]}
+    assert list(read_occurrences(as_excel_counts, years=(2000, None)).geometry.x) == [2, 3]
+    for unclear in ("01/02/99", 19000):  # 1952 in Excel, and 2022 in R
         with pytest.raises(ValueError, match="a year of four digits"):
             read_occurrences({"x": [1], "y": 1, "date": unclear}, years=(2000, None))
     with pytest.raises(ValueError, match="max_uncertainty= needs a column"):

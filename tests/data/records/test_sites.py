@@ -41,7 +41,7 @@ def test_ids_dates_and_coordinates_are_no_covariates():
     table = table.assign(plot_id=7, gbifID=9, X=1, y=2.5, year=2020, occ=1, humid=0.5)
     assert list(Sites.from_table(table).covariates) == ["rain", "soil", "humid"]
     assert list(Sites.from_table(table, covariates=["lat", "year"]).covariates) == ["lat", "year"]
-    table = table.assign(tag=np.arange(12) * 3 + 500, texture="clay", plotX=0.5, plotY=1.5)
+    table = table.assign(tag=np.arange(12) + 1, texture="clay", plotX=0.5, plotY=1.5)
     table["label"] = pd.Categorical(list("abcdefghijkl"))
     with pytest.warns(UserWarning, match="Left out 'tag', 'texture', 'plotX', 'plotY', 'label'"):
         assert list(Sites.from_table(table).covariates) == ["rain", "soil", "humid"]
@@ -91,11 +91,11 @@ def test_maxents_samples_with_data(save):
         assert "1 more lack a covariate" in sites.background
 
 
-@pytest.mark.parametrize("code", [-9999, -32768, -99999, 1e20, -3.4e38, np.inf])
+@pytest.mark.parametrize("code", [-9999, -999, -32768, -99999, 1e20, -3.4e38, np.inf])
 def test_the_codes_that_are_missing_in_rasters_are_missing_in_tables(code):
     background = BACKGROUND.assign(RAIN=[code, *range(99)])
-    sites = Sites.from_table(TABLE.assign(rain=[800, -999, code, 700]), background=background)
-    assert list(sites.covariates["rain"]) == [800, -999, 700, *range(99)]
+    sites = Sites.from_table(TABLE.assign(rain=[800, -20, code, 700]), background=background)
+    assert list(sites.covariates["rain"]) == [800, -20, 700, *range(99)]
     assert sites.dropped.to_numpy().tolist() == [["oak", "missing covariates", 1]]
 
 
