@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sdmkit as sdm
 from sdmkit.cli import main
+from sdmkit.r.maxent.export import write_maxent
 
 CLASSES = np.random.default_rng(0).choice(["crop", "forest", "town"], (20, 20))
 NOW = {"crop": 1, "forest": 2, "town": 3, "ice": 4}
@@ -117,3 +118,9 @@ def test_the_command_line_gives_remedies_that_can_be_pasted(model, tmp_path):
         command += shlex.split(remedy)
     assert CliRunner().invoke(main, command).exit_code == 0
     assert sdm.open_result(tmp_path / "map.tif").isnull().sum() == 2
+
+
+def test_files_for_maxent_are_not_written_with_two_numberings(records, tmp_path):
+    sites = sdm.sample_sites(records, landscape(NOW))
+    with pytest.raises(ValueError, match="same classes of 'cover'"):
+        write_maxent(tmp_path / "maxent", sites=sites, cube=landscape(LATER))

@@ -62,5 +62,6 @@ def _table_attrs(table: Element) -> dict[Hashable, object]:
 def _has_few_colours(band: Element) -> bool:
     entries = band.findall("ColorTable/Entry")
     colours = Counter(tuple(entry.get(f"c{i}") for i in (1, 2, 3)) for entry in entries)
+    has_colour = any(len(set(colour)) > 1 for colour in colours)  # GDAL makes up tables of greys
     # One colour fills the entries that are not in use.
-    return bool(entries) and len(entries) - max(colours.values()) <= MOST_COLOURS
+    return has_colour and len(entries) - max(colours.values()) <= MOST_COLOURS

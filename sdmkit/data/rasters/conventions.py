@@ -11,15 +11,16 @@ from sdmkit.core.missing import HUGE, Coding
 
 type Tags = Mapping[Hashable, object]
 
+_NO_UNIT = re.compile(r"(?i)|1|-|n/?a|none|no.?units?|\w+less|.*(class|categor|code|flag|type).*")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 def numbers_in(tags: Tags, name: str, dtype: np.dtype) -> list[float]:
     """The numbers in an attribute or a tag. They are unsigned if cells of ``dtype`` are."""
     value = tags.get(name, ())
-    if isinstance(value, str):
-        return [float(number) for number in _NUMBER.findall(value)]
     numbers = np.ravel(np.asarray(value))
+    if numbers.dtype.kind not in "iuf":
+        return [float(number) for number in _NUMBER.findall(str(value))]
     if numbers.dtype.kind == "i" and dtype.kind == "u" and (numbers < 0).any():
         numbers = numbers.astype(dtype)
     return numbers.astype(float).tolist()
@@ -70,7 +71,7 @@ def flag_attrs(coding: Coding, tags: Tags, dtype: np.dtype) -> dict[Hashable, ob
     """
     flags = numbers_in(tags, "flag_values", dtype)
     lowest, highest = coding.valid_range
-    has_unit = str(tags.get("units", "")).lower() in ("%", "percent", "m", "cm", "mm", "k", "days")
+    has_unit = not _NO_UNIT.fullmatch(str(tags.get("units", "")))
     is_quantity = has_unit or (coding.scale, coding.offset) != (1, 0)
     if is_quantity or "flag_masks" in tags or not any(lowest <= flag <= highest for flag in flags):
         return {}

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import shapely
 import xarray as xr
+from dask import delayed
 from dask.tokenize import tokenize
 
 from sdmkit.core.missing import Coding
@@ -135,18 +136,16 @@ def _decode_dask(
     unchanged = layer.coding == Coding(suspects=()) and array.dtype == layer.dtype
     if unchanged and outline is None and _is_as_built(array):
         return array
-    decode = partial(_decode_block, layer, grid, outline)
     name = f"covariate-{tokenize(array, layer.identity, repr(grid), shapely.to_wkb(outline))}"
+    # The layer holds the caller's whole array, so it is sent once, and not with each task.
+    shared = delayed(layer, name=f"layer-{name}", traverse=False)
     meta = np.empty((0,) * array.ndim, layer.dtype)
-    return _remember(array.map_blocks(decode, name=name, meta=meta))
+    decode = partial(_decode_block, grid, outline)
+    return _remember(array.map_blocks(decode, shared, name=name, meta=meta))
 
 
 def _decode_block(
-    layer: Layer,
-    grid: Grid,
-    outline: shapely.Geometry | None,
-    block: np.ndarray,
-    block_info: dict,
+    grid: Grid, outline: shapely.Geometry | None, block: np.ndarray, layer: Layer, block_info: dict
 ) -> np.ndarray:
     with layer.store.open() as read:
         values = layer.decode(read, block)

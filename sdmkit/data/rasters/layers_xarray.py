@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
+lazy from distributed import futures_of
 
 from sdmkit.core.missing import HUGE, Coding
 from sdmkit.core.types import Raster
@@ -49,7 +50,10 @@ class ArrayStore:
     def _read(self, band: int, window: Window) -> np.ndarray:
         if self.snapshot:
             return self.snapshot.read(self.variable, window)
-        return self.variable[window].compute(scheduler="synchronous").to_numpy()
+        part = self.variable[window]
+        # Only its cluster can read an array that was persisted there.
+        on_cluster = part.chunks is not None and futures_of(part.data)
+        return part.compute(scheduler=None if on_cluster else "synchronous").to_numpy()
 
 
 def file_layers(source: Source) -> list[Layer]:
@@ -244,9 +248,11 @@ def _packing(array: xr.DataArray) -> Coding:
 
 def _attrs(array: xr.DataArray, coding: Coding) -> dict[Hashable, object]:
     attrs = {key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS}
-    if array.encoding.get(DECODED) or _packing(array) != Coding():
-        return attrs
-    return {**flag_attrs(coding, array.attrs, _stored_dtype(array)), **attrs}
+    classes = flag_attrs(coding, array.attrs, _stored_dtype(array))
+    if classes and _packing(array) == Coding():
+        return classes | attrs
+    # Once the scale is applied, the flags of a quantity would look like a list of classes.
+    return {key: value for key, value in attrs.items() if key != "flag_values"}
 
 
 def _declared_nodata(array: xr.DataArray) -> list[float]:

@@ -21,6 +21,7 @@ _NAN = rb"[-+]?(?:[qs]?nan[qs]?(?:\(\w*\))?|inf(?:inity)?|1\.\#[a-z]+\d*)|null|\
 _NAN_CELL = re.compile(rb"(?<![^\s,;])(?:%b)(?![^\s,;])" % _NAN, re.IGNORECASE)
 #: Lines that start with a keyword. NA and the spellings of NaN start a row of cells.
 _HEADER = re.compile(rb'(?:\s*(?!(?:%b|n/?a|none)\s)[a-z"\xef][^\r\n]*)*' % _NAN, re.IGNORECASE)
+_NODATA_WORD = re.compile(rb"(?<=nodata_value)\s+[a-z#?]\S*", re.IGNORECASE)
 _WORD = re.compile(rb"(?<![^\s,;])(?![-+]?\.?\d[-+.\deE]*(?![^\s,;\0\x1a]))[^\s,;\0\x1a]+")
 _IN_NUMBERS = b"0123456789+-.,;eE \t\r\n\0\x1a"
 _LONE_SIGNS = (b"- ", b"-\n", b"-\r", b" . ", b" .\n", b"\n. ")
@@ -36,11 +37,12 @@ def open_text_grid(source: Source, path: str, driver: str) -> DatasetReader:
         file.seek(0)
         # GDAL reads this number in every format, and a value so large is missing.
         text = _NAN_CELL.sub(b"1.0e30", file.read())
-    if word := _WORD.search(text, _header_length(text)):
+    header = _header_length(text)
+    if word := _NODATA_WORD.search(text, 0, header) or _WORD.search(text, header):
+        found = word[0].strip()[:20].decode(errors="replace")
         raise ValueError(
-            f"Expected numbers in {source}, found {word[0][:20].decode(errors='replace')}, which "
-            "GDAL would read as 0. Replace it with -9999, in the header too, or save the grid "
-            "with terra::writeRaster."
+            f"Expected numbers in {source}, found {found}, which GDAL would read as 0. Replace it "
+            "with -9999, in the header too, or save the grid with terra::writeRaster."
         )
     return rasterio.open(io.BytesIO(text), driver=driver, DATATYPE="Float64")
 
@@ -57,7 +59,7 @@ def _open_bytes(source: Source) -> Iterator[IO[bytes]]:
 
 def _has_only_numbers(file: IO[bytes]) -> bool:
     start = file.read(4096)
-    if _NAN_CELL.search(start):
+    if _NAN_CELL.search(start) or _NODATA_WORD.search(start):
         return False
     file.seek(_header_length(start))
     pieces = iter(partial(file.read, 2**20), b"")

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from sdmkit.core.files import PathKind, atomic_write
+from sdmkit.core.legends import legend_of
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.types import FilePath
 from sdmkit.data.rasters.covariates import RasterSource, open_covariates
@@ -51,6 +52,8 @@ def write_maxent(
         raise ValueError("Expected sites, a cube or both to write, found neither.")
     layers = xr.Dataset() if cube is None else open_covariates(cube)
     table = None if sites is None else covariate_table(sites.covariates)
+    if table is not None:
+        _require_same_codes(table, layers)
     covariates = _safe_names(layers if table is None else table)
     names: list[Renaming] = [("covariate", name, safe) for name, safe in covariates.items()]
     arguments = []
@@ -70,6 +73,18 @@ def write_maxent(
             arguments.append(f"{role}={folder / 'layers'}")
         write(pd.DataFrame(names, columns=["kind", "name", "written"]), draft / "names.csv")
     return arguments + _toggles([covariates[name] for name in categorical], covariates.values())
+
+
+def _require_same_codes(table: pd.DataFrame, layers: xr.Dataset) -> None:
+    """Maxent's files have no labels, so it would take a class for the one that had its code."""
+    for name in layers:
+        at_sites, in_cube = legend_of(table, name), legend_of(layers, name)
+        changed = [code for code, label in in_cube.items() if at_sites.get(code, label) != label]
+        if changed:
+            raise ValueError(
+                f"Expected the same classes of {name!r} in the sites and the cube, found other "
+                f"labels for the codes {list_names(changed)}. Give the cube the sites' codes."
+            )
 
 
 def _safe_names(names: Iterable[Hashable]) -> dict[Hashable, str]:

@@ -126,6 +126,8 @@ def test_fill_codes_of_a_packed_variable(tmp_path, attrs, name):
     data, path = xr.Dataset({"a": layer}, {"y": [1, 0], "x": [0, 1]}), tmp_path / name
     data.to_netcdf(path) if name == "a.nc" else data.to_zarr(path, consolidated=False)
     assert_allclose(sdm.open_covariates(path).a, [[0, 10], [nan, nan]])
+    sdm.write(sdm.open_covariates(path), tmp_path / "again.nc")
+    assert "categorical" not in sdm.open_covariates(tmp_path / "again.nc").a.attrs
     if name == "a.nc":
         with xr.open_dataset(path) as opened:
             assert_allclose(sdm.open_covariates(opened).a, [[0, 10], [nan, nan]])
@@ -170,7 +172,10 @@ def test_every_spelling_of_nan_in_a_text_grid(tmp_path, word, header):
         assert_array_equal(sdm.open_covariates(tmp_path / name).a, [[nan, 0, 7], [7, nan, 7]])
 
 
-@pytest.mark.parametrize("cells", ["NA 1\n2 3", "1 #N/A\n2 3", "1 2\n3 ?", "1 . \n2 3", "1 -\n2 3"])
+@pytest.mark.parametrize(
+    "cells",
+    ["NODATA_value NA\n0 1\n2 3", "NA 1\n2 3", "1 #N/A\n2 3", "1 2\n3 ?", "1 . \n2 3", "1 -\n2 3"],
+)
 def test_other_words_in_a_text_grid_stop(tmp_path, cells):
     (tmp_path / "a.asc").write_text(
         f"ncols 2\nnrows 2\nxllcorner 9\nyllcorner 9\ncellsize 1\n{cells}"

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sdmkit as sdm
@@ -82,6 +83,15 @@ def test_codes_mean_the_same_in_any_chunks_and_in_a_table(chunks):
     for call in (lambda: read(capped), lambda: mask_column(capped.ravel(), "a")):
         with pytest.raises(ValueError, match=r"nodata={'a': 9999}"):
             call()
+
+
+def test_codes_in_an_array_that_lies_on_a_cluster():
+    values = np.arange(900.0).reshape(30, 30)
+    values[:2] = -999
+    data = xr.DataArray(values, {"y": range(30, 0, -1), "x": range(30)}, name="a").chunk(10)
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
+        for source in (data, data.persist()):
+            assert_array_equal(sdm.open_covariates(source).a.isnull(), values == -999)
 
 
 def test_nodata_takes_several_codes(raster):
