@@ -111,5 +111,5 @@ def test_extreme_studies_still_place_every_record(options):
 
 
 def test_impossible_requests_are_refused():
-    with pytest.raises(ValueError, match="n_records to be at least 20, found 5"):
+    with pytest.raises(ValueError, match="n_records to be from 20 to 50,000,000, found 5"):
         simulate(20, 5)
