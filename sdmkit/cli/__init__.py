@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from pathlib import Path
 
 import click
@@ -19,6 +21,9 @@ lazy from sdmkit.demo import run_demo
 @click.version_option(sdm.__version__)
 def main(traceback: bool) -> None:
     """Species distribution models from presence records and rasters."""
+    # A name that the console can't show, as on Windows, must not end the job.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command(cls=OneLineErrors)

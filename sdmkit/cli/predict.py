@@ -1,5 +1,6 @@
 """``sdmkit predict``: from a model file and rasters to maps."""
 
+import os
 from collections.abc import Hashable
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from sdmkit.cli.options import OneLineErrors, Options, coordinate_options, open_
 from sdmkit.core.scales import OUTPUT_SCALES, SUITABILITY_SCALES
 lazy from sdmkit.binarize.base import Binarizer
 lazy from sdmkit.binarize.rules import resolve_rule
+lazy from sdmkit.core.files import require_not_an_input
 lazy from sdmkit.core.names import require_names
 lazy from sdmkit.core.types import Predictions
 lazy from sdmkit.model.base import SpeciesModel
@@ -85,6 +87,10 @@ def predict(model_file: str, out: Path, **given: Any) -> None:
       sdmkit predict model.sdm future/ soil.tif --binarize maxexp -o ranges.zarr
     """
     _settle_output(given)
+    # write knows the layers that it reads, but not these files.
+    others = [given[option] or "" for option in ("surveys", "region", "like")]
+    others += [model_file, *given["survey_covariates"]]
+    require_not_an_input(out, filter(os.path.isfile, others))
     model = sdm.load_model(model_file, device=given["device"])
     layer_of = {name: layer for layer, name in given["rename"]}
     with ExitStack() as stack:

@@ -8,9 +8,10 @@ that finds another file there is an error.
 
 import mmap
 import os
+import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, override
@@ -24,13 +25,12 @@ from xarray.backends import CachingFileManager, NetCDF4DataStore
 from zarr.storage import LocalStore
 lazy import netCDF4
 
+from sdmkit.core.files import FILE_MANAGER_FILES
 from sdmkit.core.types import FilePath
+from sdmkit.data.zarr_contents import require_all_chunks
 
 #: An index into an array, with a slice or a number for each axis.
 type Index = tuple[slice | int, ...]
-
-#: File managers leave these in the folders that they show.
-FILE_MANAGER_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".directory")
 
 _MAPPED_FILES: WeakSet[mmap.mmap] = WeakSet()
 
@@ -61,14 +61,24 @@ class Snapshot:
     #: The same in any process, until something changes.
     token: str
     stamps: Mapping[str, Stamp | None] = field(compare=False)
+    #: False if a change would not show, as for a Zarr store on a server.
+    has_version: bool = True
+
+    @classmethod
+    def without_version(cls, path: str, stamps: Mapping[str, Stamp | None]) -> Snapshot:
+        """Its token is new each time, so nothing from an earlier opening is used again."""
+        return cls(path, uuid.uuid4().hex, stamps, has_version=False)
 
     @classmethod
     def of(cls, path: FilePath, parts: Iterable[str] = ()) -> Snapshot:
-        inside = map(str, Path(path).rglob("*")) if os.path.isdir(path) else ()  # noqa: PTH112
-        names = sorted({str(path), *parts, *inside})
+        given = {str(path), *parts}
+        inside = [*Path(folder).rglob("*") for folder in filter(os.path.isdir, given)]
+        names = sorted({*given, *map(str, inside)})
         stamps = {name: file_stamp(name) for name in names if _holds_data(name)}
         # A viewer adds its statistics to an .aux.xml, which we read only on opening.
         watched = {name: stamp for name, stamp in stamps.items() if not name.endswith(".aux.xml")}
+        if not all(watched.values()):  # a part is not a file on this machine
+            return cls.without_version(str(path), watched)
         return cls(str(path), tokenize(str(path), repr(stamps)), watched)
 
     @contextmanager
@@ -79,6 +89,13 @@ class Snapshot:
             yield
         finally:
             self._check()
+
+    def require_current(self) -> None:
+        """A check before and after a whole job, which may be too slow for each read."""
+        self._check()
+
+    def changed(self) -> OSError:
+        return _changed(self.path)
 
     def _check(self) -> None:
         if any(file_stamp(name) != stamp for name, stamp in self.stamps.items()):
@@ -132,10 +149,11 @@ def open_stored(path: FilePath, **options: Any) -> tuple[xr.Dataset, Snapshot]:
     """A local Zarr store or NetCDF file, without dask, and the snapshot to read it through."""
     snapshot = Snapshot.of(path)
     if Path(path).is_dir():
+        require_all_chunks(Path(path))
         dataset = xr.open_dataset(_ZarrStore(snapshot), engine="zarr", cache=False, **options)
-        return dataset, Snapshot(snapshot.path, snapshot.token, {})  # the store checks itself
+        return dataset, replace(snapshot, stamps={})  # the store checks itself
     with snapshot.unchanged():
-        return xr.open_dataset(_netcdf_store(str(path)), cache=False, **options), snapshot
+        return xr.open_dataset(netcdf_store(str(path)), cache=False, **options), snapshot
 
 
 def open_chunked(path: FilePath, **options: Any) -> xr.Dataset:
@@ -151,7 +169,8 @@ def open_chunked(path: FilePath, **options: Any) -> xr.Dataset:
     return chunked
 
 
-def _netcdf_store(path: str) -> NetCDF4DataStore:
+def netcdf_store(path: str) -> NetCDF4DataStore:
+    """A NetCDF file for reading, as it is on disk now."""
     # The NetCDF library is not safe on threads, so a handle must be opened and closed under the
     # lock that all of xarray's reads take. Only a store gives public access to that lock.
     first = NetCDF4DataStore(CachingFileManager(_open_netcdf, path, mode="r"), mode="r")

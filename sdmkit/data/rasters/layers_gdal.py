@@ -2,16 +2,16 @@
 
 import atexit
 import threading
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
 import rasterio
+import rasterio.cache
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetReader
 
 from sdmkit.core.missing import Coding
@@ -20,7 +20,7 @@ from sdmkit.data.rasters.class_tables import class_attrs
 from sdmkit.data.rasters.conventions import flag_attrs, numbers_in, with_valid_range
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
-from sdmkit.data.rasters.sources import Source
+from sdmkit.data.rasters.sources import Source, gdal_files, open_quietly
 from sdmkit.data.rasters.text_grids import TEXT_DRIVERS, open_text_grid
 from sdmkit.data.snapshots import Snapshot, file_stamp
 
@@ -49,7 +49,8 @@ class GdalStore:
     @contextmanager
     def _handle(self) -> Iterator[DatasetReader]:
         try:
-            _clear_url_cache(self.path, self.token)
+            if "://" in self.path or not self.snapshot.has_version:
+                _clear_url_cache(self.token)
             if self.driver in TEXT_DRIVERS:
                 dataset, lock = _kept_open(self)
                 with lock:
@@ -80,21 +81,18 @@ atexit.register(_kept_open.cache_clear)
 
 
 @lru_cache(maxsize=1024)
-def _clear_url_cache(path: str, token: str) -> None:
+def _clear_url_cache(token: str) -> None:
     """GDAL keeps a URL's bytes for the life of the process, whatever the server has by now."""
-    if "://" in path:
-        with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
-            rasterio.open(path).close()
+    rasterio.cache.invalidate_all()
 
 
 def gdal_layers(source: Source) -> list[Layer]:
     """A layer for each band of a file."""
     before, path = source.snapshot(), source.gdal_path()
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            if source.is_url:
-                _clear_url_cache(path, before.token)
-            dataset = rasterio.open(path)
+        if source.is_url or not before.has_version:
+            _clear_url_cache(before.token)
+        dataset = open_quietly(path)
     except RasterioIOError as error:
         raise ValueError(
             f"Expected a raster in {source}, but it can't be opened: {error} "
@@ -104,7 +102,7 @@ def gdal_layers(source: Source) -> list[Layer]:
         grid = _grid(dataset, source)
         _require_whole(dataset, source)
         has_mask_band = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
-        snapshot = source.snapshot(_files(dataset))
+        snapshot = source.snapshot(gdal_files(dataset))
         store = GdalStore(path, dataset.driver, snapshot, has_mask_band, source)
         # GDAL may take a text grid's own spelling of NaN for a nodata value of 0.
         nodata = (_kept_open(store)[0] if dataset.driver in TEXT_DRIVERS else dataset).nodatavals
@@ -142,16 +140,6 @@ def _names(dataset: DatasetReader, indexes: list[int], source: Source) -> list[s
     if written_by_us and len(descriptions) == 1 and descriptions[0]:
         return descriptions
     return band_names(source.stem, descriptions)
-
-
-def _files(dataset: DatasetReader) -> list[str]:
-    """All that a raster is read from. GDAL lists a VRT's sources, but not those of a VRT in it."""
-    files = list(dataset.files)
-    for name in files:  # which grows
-        if name.lower().endswith(".vrt") and name != dataset.name:
-            with suppress(RasterioIOError), rasterio.open(name) as inner:
-                files += [found for found in inner.files if found not in files]
-    return files
 
 
 def band_names(stem: str, descriptions: Sequence[str | None]) -> list[str]:

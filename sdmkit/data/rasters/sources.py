@@ -3,14 +3,20 @@
 import glob
 import os
 import re
+import warnings
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import override
 from urllib.parse import unquote, urlsplit
 
+import rasterio
 from dask.tokenize import tokenize
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.io import DatasetReader
 lazy import pooch
 lazy import requests
 
@@ -72,18 +78,26 @@ class Source:
 
     def local_path(self) -> str:
         """The file on this machine, downloaded to the user's cache if need be."""
-        if not self.is_url:
-            return self.path
-        cache = pooch.os_cache("sdmkit") / "covariates"
-        name = self.snapshot().token + self._name.suffix
-        return pooch.retrieve(self.path, known_hash=None, fname=name, path=cache)
+        return self._download if self.is_url else self.path
 
-    def snapshot(self, files: Iterable[str] = ()) -> Snapshot:
-        """Its present state, and that of the other ``files`` that it is made of."""
-        if self.is_url:
-            return Snapshot(str(self), tokenize(self.path, self._headers), {})
-        snapshot = Snapshot.of(self.path, map(_outer_file, [self.path, *files]))
-        return replace(snapshot, token=tokenize(snapshot.token, self.member))
+    @cached_property
+    def _download(self) -> str:
+        cache, snapshot = pooch.os_cache("sdmkit") / "covariates", self.snapshot()
+        file = pooch.retrieve(self.path, None, fname=snapshot.token + self._name.suffix, path=cache)
+        if snapshot.has_version:
+            return file
+        # It is fetched each time. Named after its content, it fills the cache only once.
+        return str(Path(file).replace(cache / (pooch.file_hash(file) + self._name.suffix)))
+
+    def snapshot(self, files: Sequence[str] = ()) -> Snapshot:
+        """Its present state, and that of all the ``files`` that it is made of."""
+        if not self.is_url:
+            snapshot = Snapshot.of(_outer_file(self.path), map(_outer_file, files))
+            return replace(snapshot, token=tokenize(snapshot.token, self.path, self.member))
+        # The headers of a VRT say nothing about its sources.
+        if len(files) > 1 or not (self._headers.get("ETag") or self._headers.get("Last-Modified")):
+            return Snapshot.without_version(str(self), {})
+        return _UrlSnapshot(str(self), tokenize(self.path, self._headers), {}, url=self.path)
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -106,6 +120,33 @@ class Source:
             url = urlsplit(self.path)
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
         return f"{self.path}/{self.member}" if self.member else self.path
+
+
+@dataclass(frozen=True)
+class _UrlSnapshot(Snapshot):
+    url: str = field(default="", repr=False)
+
+    @override
+    def require_current(self) -> None:
+        if Source(self.url).snapshot().token != self.token:
+            raise self.changed()
+
+
+def gdal_files(dataset: DatasetReader) -> list[str]:
+    """All that a raster is read from. GDAL lists a VRT's sources, but not their own parts."""
+    files = list(dataset.files)
+    for name in files if dataset.driver == "VRT" else ():  # which grows
+        # A mosaic may have thousands of tiles, so those that need no other file stay closed.
+        if "://" not in name and not name.lower().endswith((".tif", *SIDECARS)):
+            with suppress(RasterioIOError), open_quietly(name) as source:
+                files += [found for found in source.files if found not in files]
+    return files
+
+
+def open_quietly(path: FilePath) -> DatasetReader:
+    """A file that GDAL reads, which need not have a position on the globe."""
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        return rasterio.open(path)
 
 
 def find_sources(where: FilePath) -> list[Source]:

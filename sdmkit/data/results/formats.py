@@ -1,6 +1,7 @@
 """What Zarr, NetCDF and tables need beyond the values of the store."""
 
 import errno
+import json
 import warnings
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ import rioxarray  # noqa: F401  (gives xarray its .rio)
 import xarray as xr
 from rasterio.errors import NotGeoreferencedWarning
 
-from sdmkit.data.results.labels import FORMAT_ATTRS, is_grid
+from sdmkit.data.results.labels import FORMAT_ATTRS, is_grid, restore_times
 from sdmkit.data.results.names import MOST_BANDS, band_names
 from sdmkit.data.results.store import MISSING_BYTE, Readers, nodata_of
 
@@ -52,6 +53,7 @@ def to_netcdf(dataset: xr.Dataset, readers: Readers, path: Path) -> None:
         for name, reader in readers.items()
     }
     labelled = _with_labels(dataset, arrays).assign_attrs(Conventions="CF-1.8")
+    labelled.attrs["sdmkit_variables"] = json.dumps(list(labelled.variables))
     if "spatial_ref" in labelled.coords and labelled.rio.crs:
         labelled["spatial_ref"].attrs |= pyproj.CRS(labelled.rio.crs.to_wkt()).to_cf()
     for name, reader in readers.items():
@@ -84,7 +86,7 @@ def as_table(dataset: xr.Dataset, readers: Readers) -> pd.DataFrame:
         if reader.dtype == np.uint8:
             values = np.where(values == MISSING_BYTE, np.float32(np.nan), values)
         loaded[name] = values
-    labelled = dataset.copy(data=loaded).drop_vars("spatial_ref", errors="ignore")
+    labelled = restore_times(dataset.copy(data=loaded)).drop_vars("spatial_ref", errors="ignore")
     table = (labelled if labelled.dims else labelled.expand_dims("row")).to_dataframe()
     table.attrs = {key: value for key, value in dataset.attrs.items() if key not in FORMAT_ATTRS}
     return table

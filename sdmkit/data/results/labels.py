@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import sdmkit
@@ -18,7 +19,12 @@ from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.results.names import safe_names
 
 FORMAT_VERSION = 1
-FORMAT_ATTRS = ("sdmkit_format", "sdmkit_type", "sdmkit_labels", "sdmkit_species", "sdmkit_split")
+FORMAT_ATTRS = (
+    *("sdmkit_format", "sdmkit_type", "sdmkit_labels"),
+    *("sdmkit_species", "sdmkit_split", "sdmkit_variables"),
+)
+#: On a coordinate that is stored as text: the type that pandas gave it.
+_TIME_TYPE = "sdmkit_dtype"
 
 
 def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
@@ -28,6 +34,8 @@ def labelled_dataset(result: xr.DataArray | xr.Dataset) -> xr.Dataset:
         dataset = result.to_dataset(name=name).assign_attrs(result.attrs)
     else:
         dataset = result
+    stacked = [dim for dim in dataset.dims if isinstance(dataset.indexes.get(dim), pd.MultiIndex)]
+    dataset = dataset.reset_index(stacked)
     dataset = north_up(dataset).transpose("species", ..., "y", "x", missing_dims="ignore")
     if not dataset.data_vars or 0 in dataset.sizes.values():
         raise ValueError(f"Expected values to write, found sizes {dict(dataset.sizes)}.")
@@ -109,14 +117,35 @@ def _plain_values(array: xr.DataArray) -> xr.Variable:
 
 def _plain_coord(coord: xr.Variable) -> xr.Variable:
     values = coord.to_numpy()
-    if values.dtype.kind in "OT" and any(isinstance(value, str) for value in values.flat):
-        values = values.astype(object).astype(str)  # GDAL reads text of a fixed width alone
     attrs = _plain_attrs(coord.attrs)
+    if values.dtype.kind in "OT":
+        labels = pd.Index(values.ravel().tolist())
+        if isinstance(labels.dtype, pd.DatetimeTZDtype | pd.PeriodDtype):
+            attrs[_TIME_TYPE] = str(labels.dtype)
+        if isinstance(labels.dtype, np.dtype) and labels.dtype.kind != "O":
+            values = labels.to_numpy().reshape(values.shape)
+        elif not hasattr(values.flat[0], "calendar"):  # xarray stores the dates of climate models
+            # Every format holds text. GDAL reads it only with a fixed width.
+            values = values.astype(object).astype(str)
     units = attrs.get("units")
     if isinstance(units, str):
         # xarray refuses to open a file with "years since", and UDUNITS reads this the same way.
         attrs["units"] = re.sub(r"^(years?|months?) since\b", r"\1 after", units)
     return xr.Variable(coord.dims, values, attrs)
+
+
+def restore_times(dataset: xr.Dataset) -> xr.Dataset:
+    """Periods, and times with a time zone, from the text that they are stored as."""
+    for name, coord in dataset.coords.items():
+        attrs = dict(coord.attrs)
+        dtype = attrs.pop(_TIME_TYPE, None)
+        if dtype is None or coord.ndim > 1:
+            continue
+        with suppress(TypeError, ValueError):  # pandas can't read the name of every time zone
+            times = pd.array(coord.to_numpy().ravel().tolist(), dtype=dtype)
+            restored = times if coord.ndim else np.array(times[0], object)
+            dataset = dataset.assign_coords({name: (coord.dims, restored, attrs)})
+    return dataset
 
 
 def _plain_attrs(attrs: Mapping[Hashable, object]) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Species' names as the names of bands, files and variables."""
+"""The endings of paths, and species' names as the names of bands, files and variables."""
 
 import itertools
 import re
@@ -8,6 +8,15 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import xarray as xr
 
+#: The format that a path's ending stands for.
+FORMATS = {
+    ".zarr": "zarr",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".nc": "netcdf",
+    ".csv": "csv",
+    ".parquet": "parquet",
+}
 #: GDAL and the TIFF format allow no more.
 MOST_BANDS = 65_535
 _DEVICE_NAMES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

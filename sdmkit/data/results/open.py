@@ -15,10 +15,18 @@ from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers_xarray import STORAGE_ATTRS
 from sdmkit.data.results.geotiff import bands_checksum
-from sdmkit.data.results.labels import FORMAT_ATTRS, FORMAT_VERSION, join_species, north_up
-from sdmkit.data.results.output import FORMATS
+from sdmkit.data.results.labels import (
+    FORMAT_ATTRS,
+    FORMAT_VERSION,
+    join_species,
+    north_up,
+    restore_times,
+)
+from sdmkit.data.results.names import FORMATS
 from sdmkit.data.results.workspace import INDEX, PARTIAL, partial_path, read_index
 from sdmkit.data.snapshots import Snapshot, open_chunked
+
+_ZARR_ATTRIBUTE_FILES = (".zattrs", ".zmetadata", "zarr.json")
 
 
 def open_result(path: FilePath) -> Raster | pd.DataFrame:
@@ -61,7 +69,7 @@ def open_result(path: FilePath) -> Raster | pd.DataFrame:
     for item in (dataset, *dataset.values()):
         item.attrs = provenance | {k: v for k, v in item.attrs.items() if k not in hidden}
     # The encoding would make xarray store whatever is derived from a binary map as bytes.
-    dataset = dataset.drop_encoding()
+    dataset = restore_times(dataset.drop_encoding())
     return next(iter(dataset.values())) if was_array else dataset
 
 
@@ -74,6 +82,9 @@ def _check_version(attrs: Mapping[Any, Any], path: Path) -> None:
 
 
 def _open_store(path: Path) -> xr.Dataset:
+    # Without its attributes, half a store would pass for one of other software.
+    if path.is_dir() and not any((path / name).exists() for name in _ZARR_ATTRIBUTE_FILES):
+        raise OSError("Its attributes are missing. Copy it again, with its hidden files.")
     return open_chunked(path, decode_coords="all")
 
 

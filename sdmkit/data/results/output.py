@@ -1,8 +1,9 @@
 """One result on its way to one path: checked, computed into a store, and put together."""
 
 import os
+import uuid
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 import dask.array as da
@@ -11,12 +12,22 @@ import xarray as xr
 from dask.tokenize import tokenize
 from tqdm.auto import tqdm
 
-from sdmkit.core.files import ANY_FILE
+from sdmkit.core.files import require_not_an_input
 from sdmkit.core.names import list_names
 from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.results import formats, geotiff
 from sdmkit.data.results.compute import Job
-from sdmkit.data.results.labels import FORMAT_VERSION, is_grid, labelled_dataset, split_species
+from sdmkit.data.results.inputs import Inputs
+from sdmkit.data.results.labels import (
+    FORMAT_VERSION,
+    is_grid,
+    join_species,
+    labelled_dataset,
+    split_species,
+)
+from sdmkit.data.results.names import FORMATS
+from sdmkit.data.results.open import open_result
+from sdmkit.data.results.replaceable import KINDS
 from sdmkit.data.results.store import (
     Reader,
     Readers,
@@ -25,18 +36,11 @@ from sdmkit.data.results.store import (
     create_store,
     storable,
 )
-from sdmkit.data.results.workspace import RESULT_FOLDER, Workspace
+from sdmkit.data.results.workspace import Workspace
+from sdmkit.data.zarr_contents import record_contents
 
 type Result = Raster | pd.DataFrame | pd.Series
 
-FORMATS = {
-    ".zarr": "zarr",
-    ".tif": "tiff",
-    ".tiff": "tiff",
-    ".nc": "netcdf",
-    ".csv": "csv",
-    ".parquet": "parquet",
-}
 _TABLES = ("csv", "parquet")
 _MOST_TABLE_VALUES = 10**8
 _SPECIES_IN_A_CHUNK = 64
@@ -65,8 +69,28 @@ class Output:
         self.arrays = _storable_arrays(self.dataset, self.format)
         self.header = self._header()
         self.stored: dict[Hashable, StoredArray] = {}
-        kind = RESULT_FOLDER if self.format in ("zarr", "tiffs") else ANY_FILE
-        self.workspace = Workspace(self.path, kind, overwrite, self._token())
+        self.inputs = Inputs(self.arrays.values())
+        self.workspace = Workspace(self.path, KINDS[self.format], overwrite, self._token())
+
+    def require_not_an_input(self, paths: Iterable[str]) -> None:
+        """The one input that may be replaced is an earlier version of the same result."""
+        try:
+            require_not_an_input(self.path, paths)
+        except FileExistsError:
+            if not self._is_new_version():
+                raise
+
+    def _is_new_version(self) -> bool:
+        if self.format in _TABLES:
+            return False
+        try:
+            old = open_result(self.path)
+        except OSError, ValueError:
+            return False
+        new = join_species(self.dataset) if "sdmkit_split" in self.dataset.attrs else self.dataset
+        return not isinstance(old, pd.DataFrame) and _outline(labelled_dataset(old)) == _outline(
+            new
+        )
 
     def _header(self) -> xr.Dataset:
         """The arrays of the store, in the order of ``arrays``, without their values."""
@@ -87,10 +111,13 @@ class Output:
     def _token(self) -> str:
         """The same for the same job, in any process. A resumed store keeps its first labels."""
         blocks = [(name, array.name, array.chunks) for name, array in self.arrays.items()]
-        return tokenize(FORMAT_VERSION, self.format, blocks, self.header)
+        inputs = self.inputs.tokens if self.inputs.have_versions else uuid.uuid4().hex
+        return tokenize(FORMAT_VERSION, self.format, blocks, self.header, inputs)
 
     def open_store(self) -> list[Job]:
         """Make the store, unless an earlier run did. Give the work that fills each array."""
+        if not self.inputs.have_versions:  # no later run could know that they are the same
+            self.workspace.mark_discardable()
         store = self.workspace.store
         stored_names = dict(zip(self.arrays, map(str, self.header), strict=True))
         if self.arrays and not store.exists():
@@ -118,6 +145,7 @@ class Output:
     def assemble(self, compression: str, progress: bool) -> Path:
         """Make the whole output in the workspace from the filled store, and say where it lies."""
         if self.format == "zarr":
+            record_contents(self.workspace.store)
             formats.name_zarr_bands(self.dataset, self.workspace.store)
             return self.workspace.store
         total = sum(array.nbytes for array in self.arrays.values())
@@ -142,6 +170,10 @@ class Output:
 
     def _as_table(self, readers: Readers) -> pd.DataFrame:
         return formats.as_table(self.dataset, readers) if self.table is None else self.table
+
+
+def _outline(dataset: xr.Dataset) -> dict[Hashable, object]:
+    return {name: (dict(array.sizes), array.attrs.get("scale")) for name, array in dataset.items()}
 
 
 def _checked_dataset(result: Raster, kind: str, path: FilePath, per_species: bool) -> xr.Dataset:

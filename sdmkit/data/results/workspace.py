@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +16,8 @@ PARTIAL = ".partial"
 #: Lists the files of a folder with one GeoTIFF per species.
 INDEX = "sdmkit.json"
 #: GDAL applies these to whatever file bears the name, so the old file's must go with it.
-_SIDECARS = (".aux.xml", ".aux.json", ".ovr", ".msk")
-_LOCK, _FAILED, _REPLACED = "sdmkit.lock", "failed", "replaced"
+SIDECARS = (".aux.xml", ".aux.json", ".ovr", ".msk")
+_LOCK, _FAILED, _FINISHED, _REPLACED = "sdmkit.lock", "failed", "finished", "replaced"
 
 
 def partial_path(path: Path) -> Path:
@@ -64,18 +64,25 @@ class Workspace:
     def require_replaceable(self) -> None:
         require_replaceable(self.path, self.kind, overwrite=self.overwrite)
 
-    def mark_failed(self) -> None:
+    def mark_discardable(self) -> None:
         """Let any later job discard this one's work."""
         (self.root / _FAILED).touch()
+
+    def mark_finished(self) -> None:
+        """From now on, an error leaves the new and the old version where it says they are."""
+        (self.root / _FINISHED).touch()
 
     def publish(self, output: Path) -> None:
         """Put ``output``, which is the draft or the store, in its place."""
         move_into_place(output, self.path, backup=self.root / _REPLACED)
-        for suffix in _SIDECARS:
+        for suffix in SIDECARS:
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
         for sidecar in self.draft.parent.iterdir():
             sidecar.replace(self.path.with_name(sidecar.name))
-        self._discard_jobs()
+        (self.root / _FINISHED).unlink()
+        self.mark_discardable()
+        with suppress(OSError):  # the output is in place, and the next run tries again
+            self._discard_jobs()
 
     def _jobs(self) -> list[Path]:
         return list(self.root.glob("chunks-*"))
@@ -88,6 +95,7 @@ class Workspace:
 
     def _begin(self) -> None:
         self._tidy()
+        (self.root / _FINISHED).unlink(missing_ok=True)
         self.require_replaceable()
         if self._jobs() and not self.finished_work.exists():
             if not self.overwrite and not (self.root / _FAILED).exists():
@@ -101,10 +109,13 @@ class Workspace:
         self.finished_work.mkdir(exist_ok=True)
         self.counter.touch()
 
+    def _old_version_waits(self) -> bool:
+        return (self.root / _REPLACED).exists() and not self.path.exists()
+
     def _tidy(self) -> None:
         """Undo a replacement that was killed half way, and remove what no run can resume from."""
         replaced = self.root / _REPLACED
-        if replaced.exists() and not self.path.exists():
+        if self._old_version_waits():
             replaced.rename(self.path)
         counters = self.root.glob(f"chunks-*/{self.counter.name}")
         not_begun = [counter.parent for counter in counters if not counter.stat().st_size]
@@ -130,34 +141,15 @@ class Workspace:
             self._begin()
             yield
         finally:
-            self._tidy()
-            resumable = bool(self._jobs())
+            keep_all = (self.root / _FINISHED).exists() or self._old_version_waits()
+            if not keep_all:
+                self._tidy()
+            resumable = keep_all or bool(self._jobs())
             lock.release()
             if resumable:
                 lock_file.touch()  # some platforms delete it on release
             else:
                 shutil.rmtree(self.root, ignore_errors=True)
-
-
-def _holds_only_a_result(path: Path) -> bool:
-    def is_zarr(folder: Path) -> bool:
-        return any((folder / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
-
-    entries = [
-        entry
-        for entry in path.iterdir()
-        if not entry.name.endswith(_SIDECARS) and entry.name not in (".DS_Store", "Thumbs.db")
-    ]
-    if is_zarr(path):
-        return all(
-            is_zarr(entry) or entry.name.startswith((".z", "zarr.json")) for entry in entries
-        )
-    if not (path / INDEX).is_file():
-        return False
-    return {entry.name for entry in entries} <= {INDEX, *read_index(path)["files"]}
-
-
-RESULT_FOLDER = PathKind("a result with no other files", _holds_only_a_result, is_folder=True)
 
 
 def read_index(folder: Path) -> dict:

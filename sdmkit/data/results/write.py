@@ -40,7 +40,8 @@ def write(
         Its ending gives the format: ``.zarr``, ``.tif`` (cloud-optimised GeoTIFF), ``.nc``, or for
         tables ``.csv`` and ``.parquet``. A list of results takes a list of paths.
     overwrite
-        Replace an existing output, and discard the unfinished run of another job.
+        Replace an earlier output of sdmkit, and discard the unfinished run of another job. The
+        files that the result is made from, and rasters from other software, are never replaced.
     per_species
         A path with none of those endings becomes a folder with a GeoTIFF for each species. Zarr
         and NetCDF get a variable for each species, which gives terra the names of its layers.
@@ -78,6 +79,9 @@ def write(
     paths = [output.path for output in outputs]
     if len(set(paths)) < len(paths):
         raise ValueError(f"Expected a different path for each result, found {path}.")
+    input_paths = {*output.inputs.paths for output in outputs}
+    for output in outputs:
+        output.require_not_an_input(input_paths)
     with ExitStack() as stack:
         for output in outputs:
             stack.enter_context(output.workspace.claimed())
@@ -89,8 +93,7 @@ def write(
             drafts = [output.assemble(compression, progress) for output in outputs]
         for output in outputs:  # something may have appeared at a path in the meantime
             output.workspace.require_replaceable()
-        for output, draft in zip(outputs, drafts, strict=True):
-            output.workspace.publish(draft)
+        _publish(outputs, drafts)
     return paths if isinstance(path, list | tuple) else paths[0]
 
 
@@ -99,14 +102,43 @@ def _as_list(value: object) -> list:
 
 
 def _compute(outputs: list[Output], progress: bool) -> None:
+    _require_same_inputs(outputs)
     jobs = [job for output in outputs for job in output.open_store()]
     try:
         compute_missing_blocks(jobs, progress)
     except ValueError:
         # The chunks made from bad input must not stand in the way of the corrected job.
         for output in outputs:
-            output.workspace.mark_failed()
+            output.workspace.mark_discardable()
         raise
+    _require_same_inputs(outputs)
+
+
+def _require_same_inputs(outputs: list[Output]) -> None:
+    try:
+        for output in outputs:
+            output.inputs.require_unchanged()
+    except OSError:
+        for output in outputs:
+            output.workspace.mark_discardable()
+        raise
+
+
+def _publish(outputs: list[Output], drafts: list[Path]) -> None:
+    for output in outputs:
+        output.workspace.mark_finished()
+    try:
+        for output, draft in zip(outputs, drafts, strict=True):
+            output.workspace.publish(draft)
+    except OSError as error:
+        states = [_state(one.path, draft) for one, draft in zip(outputs, drafts, strict=True)]
+        raise type(error)(f"{error} Now {'; '.join(states)}.") from error
+
+
+def _state(path: Path, draft: Path) -> str:
+    if not draft.exists():
+        return f"{path} is new"
+    return f"{path} is still old" if path.exists() else f"{path} is absent"
 
 
 @contextmanager

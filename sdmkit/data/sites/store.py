@@ -13,6 +13,7 @@ import xarray as xr
 from sdmkit.core.files import PathKind, atomic_write, require_replaceable
 from sdmkit.data.rasters.extraction import along_sites
 from sdmkit.data.snapshots import open_chunked
+from sdmkit.data.zarr_contents import holds_only_our_arrays, record_contents
 
 #: A stored chunk has about this many bytes of all covariates, and at most this many sites.
 CHUNK_BYTES, CHUNK_SITES = 2**24, 2**16
@@ -21,11 +22,12 @@ MARK = "sdmkit_sites"
 
 
 def _is_store_of_sites(path: Path) -> bool:
-    header = path / "zarr.json"
-    return header.is_file() and MARK.encode() in header.read_bytes()
+    return holds_only_our_arrays(path, MARK)
 
 
-_STORE_OF_SITES = PathKind("a store of sites", _is_store_of_sites, is_folder=True)
+_STORE_OF_SITES = PathKind(
+    "a store of sites with nothing added", _is_store_of_sites, is_folder=True
+)
 
 
 class RowBuffer:
@@ -71,6 +73,7 @@ class RowBuffer:
                 else:
                     part = part.drop_vars(part.coords)
                     part.to_zarr(draft, append_dim="site", consolidated=False)
+            record_contents(draft)
         return open_chunked(path, consolidated=False)[list(self.cube.data_vars)]
 
     def _read_files(self, rows: np.ndarray) -> xr.Dataset:

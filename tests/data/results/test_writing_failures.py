@@ -12,6 +12,7 @@ from pathlib import Path
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import rasterio.shutil
@@ -271,6 +272,27 @@ def test_every_kind_of_nan_passes_the_check_of_a_geotiff(tmp_path):
     na_of_r = np.uint64(0x7FF00000000007A2).view("f8")
     result[0], result[1, :600], result[1, -1] = -np.nan, na_of_r, -np.inf
     np.testing.assert_array_equal(sdm.open_result(write(result, tmp_path / "r.tif")), result)
+
+
+@pytest.mark.parametrize("name", ["r.zarr", "r.tif", "r.nc", "r.parquet"])
+@pytest.mark.parametrize(
+    ("labels", "as_text"),
+    [
+        (pd.date_range("2020-03", periods=2, freq="MS", tz="Europe/Paris"), None),
+        (pd.period_range("2020Q1", periods=2, freq="Q-NOV"), None),
+        (pd.interval_range(0, 2), ["(0, 1]", "(1, 2]"]),
+        (pd.CategoricalIndex(pd.cut([1, 2], [0, 1, 2])), ["(0, 1]", "(1, 2]"]),
+    ],
+)
+def test_labels_of_pandas_that_no_format_holds(tmp_path, name, labels, as_text):
+    result = tall_map("f4")[:, :2].rename(species="time").assign_coords(time=labels)
+    for i, part in enumerate((result, result[1])):
+        found = sdm.open_result(write(part, tmp_path / f"{i}{name}"))
+        if name == "r.parquet":
+            times = list(found.reset_index()["time"].unique())
+        else:
+            times = np.ravel(found["time"]).tolist()
+        assert times == list(as_text or labels)[i:]
 
 
 JOB = """
