@@ -1,6 +1,7 @@
 """Read and check a catalog file."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -63,15 +64,30 @@ def read_catalog(path: FilePath | None) -> dict[str, Entry]:
             raise ValueError(f"Expected a catalog of at most {MAX_CATALOG_BYTES >> 20} MB.")
         content = path.read_bytes()
         try:
-            catalog = yaml.safe_load(content.decode(guess_encoding(content)))
+            text = content.decode(guess_encoding(content))
+            catalog = yaml.safe_load(text)
         except (yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"Expected YAML: {' '.join(str(error).split())}") from error
         datasets = catalog.get("datasets") if isinstance(catalog, dict) else None
         if not isinstance(datasets, dict):
             found = "an empty file" if catalog is None else "no such list"
             raise ValueError(f"Expected named data sets under 'datasets:', found {found}.")
+        _require_distinct_names(text)
         entries = [_entry(tidy_name(name), given, path.parent) for name, given in datasets.items()]
     return {entry.name: entry for entry in entries}
+
+
+def _require_distinct_names(text: str) -> None:
+    """Of two keys with the same name, YAML's loader silently keeps the last."""
+    catalog = yaml.compose(text, yaml.SafeLoader)
+    lists = [value for key, value in (catalog.value if catalog else ()) if key.value == "datasets"]
+    lists = [value for value in lists if isinstance(value, yaml.MappingNode)]
+    names = Counter(tidy_name(key.value) for datasets in lists for key, _ in datasets.value)
+    repeated = [name for name, count in names.items() if count > 1]
+    if repeated:
+        raise ValueError(
+            f"Expected each data set once, found {list_names(repeated)} again. Rename one of them."
+        )
 
 
 def _own_catalog() -> Path:

@@ -3,6 +3,7 @@
 import os
 import tarfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -47,6 +48,9 @@ def obtain(entry: Entry, path: str, progress: bool) -> Path:
             f"Could not download {url} ({error}). Try again, or set SDMKIT_DATA to a folder that "
             "holds the data."
         ) from error
+    # pooch leaves it for its owner alone, but those who may read the cache need the file too.
+    with suppress(OSError):  # another user's file, or a cache that is read-only
+        (folder / path).chmod(folder.stat().st_mode & 0o666)
     return folder / path
 
 

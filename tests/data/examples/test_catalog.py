@@ -145,6 +145,12 @@ def test_faulty_catalogs(save, text, message):
         catalog.available(catalog=save(text, "mine.yaml"))
 
 
+def test_a_repeated_name_is_an_error(save):
+    mine = save("datasets:\n  trees: {records: a.csv}\n  trees: {records: b.csv}\n", "mine.yaml")
+    with pytest.raises(ValueError, match="each data set once, found 'trees'"):
+        catalog.available(catalog=mine)
+
+
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
@@ -186,6 +192,12 @@ def test_a_file_is_downloaded_once_and_again_if_damaged(server):
     assert server.requests == ["/v1/my%20records.csv"]
     file.write_bytes(RECORDS[:-8])
     assert len(catalog.load("trees", catalog=mine, progress=False).records) == 2
+
+
+def test_a_download_can_be_read_by_those_who_share_the_cache(server, tmp_path):
+    file = catalog.fetch("trees", catalog=server.offer(RECORDS))["my records.csv"]
+    (tmp_path / "ordinary").touch()
+    assert file.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
 
 
 def test_files_in_place_are_verified_and_never_touched(server, tmp_path):
