@@ -39,6 +39,24 @@ def cube(folder):
     return sdm.open_covariates(folder / "layers", categorical=["soil"])
 
 
+def test_a_name_that_the_console_cannot_show_does_not_stop_the_fit(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    pd.read_csv("records.csv").replace("sp01", "杉 sp.").to_csv("cedars.csv", index=False)
+    line = ["fit", "cedars.csv", "layers", "-o", "杉.sdm"]
+    result = CliRunner(charset="cp1252").invoke(main, line, catch_exceptions=False)
+    assert result.exit_code == 0 and "Wrote \\u6749.sdm" in result.stdout
+    assert "杉 sp." in sdm.load_model("杉.sdm").species_
+
+
+def test_predict_does_not_write_over_its_inputs(folder):
+    rule = "--threshold max-tss --surveys surveys.csv --survey-covariates layers"
+    for path, options in {"layers/soil.tif": "", "surveys.csv": rule}.items():
+        before = (folder / path).read_bytes()
+        refused = run(folder, f"predict model.sdm layers -o {path} --overwrite {options}", 1)
+        assert "from which the result is made" in refused.stderr
+        assert (folder / path).read_bytes() == before
+
+
 def test_the_commands_give_what_the_api_gives(folder, cube):
     sites = sdm.sample_sites(sdm.read_occurrences(folder / "records.csv"), cube)
     model = sdm.DeepMaxent(random_state=0, progress=False).fit(sites)

@@ -40,8 +40,8 @@ def require_replaceable(path: Path, kind: PathKind = ANY_FILE, *, overwrite: boo
         return
     if path.is_dir() != kind.is_folder or not kind.matches(path):
         raise FileExistsError(
-            f"{path} exists and is not {kind.description}, so it is never replaced. "
-            "Choose another name, or remove it yourself."
+            f"{path} exists and is not {kind.description}, so it is never replaced, even with "
+            "overwrite=True. Choose another name, or remove it yourself."
         )
     if not overwrite:
         raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")

@@ -101,6 +101,12 @@ def test_a_stored_map_is_on_the_grid_of_a_new_one(folder, cube, ending):
     xr.testing.assert_equal(change, expected)
 
 
+@pytest.mark.parametrize("ending", FORMATS + PER_SPECIES)
+def test_a_stored_map_is_known_as_ours(folder, ending):
+    with pytest.raises(FileExistsError, match="Pass overwrite=True"):
+        sdm.write(PRESENCE, folder / f"presence{ending}", per_species=ending in PER_SPECIES)
+
+
 def test_a_map_in_parquet(folder):
     found = sdm.open_result(folder / "presence.parquet")
     pd.testing.assert_series_equal(
@@ -136,7 +142,7 @@ def test_a_store_of_sites_holds_their_covariates(folder):
 
 def test_a_store_of_sites_is_known_as_one(folder, cube):
     records = gpd.GeoDataFrame({"species": ["oak"]}, geometry=gpd.points_from_xy([4e6], [3e6]))
-    with pytest.raises(FileExistsError, match="overwrite=True"):
+    with pytest.raises(FileExistsError, match="Pass overwrite=True"):
         sdm.sample_sites(records, cube, store=folder / "sites.zarr")
 
 

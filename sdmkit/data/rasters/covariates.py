@@ -95,7 +95,7 @@ def open_covariates(
 
 def _layers(source: RasterSource) -> list[Layer]:
     if isinstance(source, xr.Dataset | xr.DataArray):
-        return array_layers(source)
+        return array_layers(source, str(source.encoding.get("source", "the xarray object")))
     if isinstance(source, pd.DataFrame):
         return table_layers(source)
     if isinstance(source, str | os.PathLike):

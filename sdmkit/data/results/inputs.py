@@ -41,6 +41,8 @@ class Inputs:
         #: Those that sdmkit opened, and the paths of those that other software opened.
         self._opened: set[Snapshot] = set()
         self._paths: set[str] = set()
+        #: These include files that were read whole on opening, such as tables.
+        self._origins: set[str] = set()
         self._has_unknown = False
         for part in _parts(*first_steps):
             self._note(part)
@@ -49,8 +51,8 @@ class Inputs:
     def _note(self, part: object) -> None:
         if isinstance(part, Snapshot):
             self._opened.add(part)
-        elif isinstance(part, Layer) and Source(part.origin).kind == "table":
-            self._paths.update(filter(os.path.isfile, [part.origin]))
+        elif isinstance(part, Layer):
+            self._origins.add(part.origin)
         elif isinstance(part, zarr.Array):
             if isinstance(part.store, LocalStore):
                 self._paths.add(str(part.store.root / part.path))
@@ -76,7 +78,8 @@ class Inputs:
 
     @property
     def paths(self) -> set[str]:
-        return {name for one in self._opened | self._others for name in (one.path, *one.stamps)}
+        snapshots = self._opened | self._others
+        return self._origins | {name for one in snapshots for name in (one.path, *one.stamps)}
 
     def require_unchanged(self) -> None:
         for snapshot in self._opened:

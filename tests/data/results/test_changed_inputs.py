@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import dask
@@ -60,7 +61,7 @@ def save(value):
 def vrt(*sources):
     """A chain of VRTs, each of which reads the one before."""
     rasterio.shutil.copy("a.tif", "model.vrt", driver="VRT")
-    for source, name in zip(sources, sources[1:], strict=False):
+    for source, name in pairwise(sources):
         if not Path(name).exists():
             text = Path("model.vrt").read_text().replace('VRT="1">a.tif', f'VRT="0">{source}')
             Path(name).write_text(text)
@@ -78,7 +79,9 @@ WITH_VERSION = {
     "open_result": lambda url: sdm.open_result("a.zarr"),
     "xarray": lambda url: xr.open_zarr("a.zarr")["a"],
     "cube of xarray": lambda url: cube(xr.open_zarr("a.zarr")),
-    "rioxarray": lambda url: rioxarray.open_rasterio(vrt("a.tif", "i.vrt", "o.vrt"), chunks=True)[0],
+    "rioxarray": lambda url: rioxarray.open_rasterio(vrt("a.tif", "i.vrt", "o.vrt"), chunks=True)[
+        0
+    ],
     "tif with etag": lambda url: cube(f"{url}/etag/a.tif"),
     "nc with etag": lambda url: cube(f"{url}/etag/a.nc"),
 }

@@ -286,7 +286,8 @@ def test_every_kind_of_nan_passes_the_check_of_a_geotiff(tmp_path):
 )
 def test_labels_of_pandas_that_no_format_holds(tmp_path, name, labels, as_text):
     result = tall_map("f4")[:, :2].rename(species="time").assign_coords(time=labels)
-    for i, part in enumerate((result, result[1])):
+    # xarray itself drops the time zone of a single label.
+    for i, part in enumerate((result, result[1:] if hasattr(labels, "tz") else result[1])):
         found = sdm.open_result(write(part, tmp_path / f"{i}{name}"))
         if name == "r.parquet":
             times = list(found.reset_index()["time"].unique())
