@@ -54,8 +54,8 @@ def identify_fit(
     module = parameters["encoder"] if recipe.encoder == "module" else nn.Identity()
     weights = dict(module.named_parameters())
     frozen = {name: weight for name, weight in weights.items() if not weight.requires_grad}
-    # The precision that "auto" chooses depends on the processor.
-    settings = asdict(recipe) | {"precision": parameters["precision"], "module": repr(module)}
+    # The precision follows the processor, and changes only the rounding.
+    settings = asdict(recipe) | {"precision": None, "module": repr(module)}
     covariates, _ = schema.describe()
     description = [covariates, _hash_rows(sites, schema, block_bytes), settings]
     arrays = {
