@@ -73,7 +73,8 @@ class Source:
             archive = Path(self.path)
             return f"/vsizip/{archive.parent}/{spelling}{archive.name}/{self.member}"
         if self._headers and self._headers["status"] != "206":  # the server sends no ranges
-            return f"/vsicurl_streaming/{self.path}"
+            # GDAL looks for sidecars by adding to the URL. After a "?", it finds them without end.
+            return self.local_path() if "?" in self.path else f"/vsicurl_streaming/{self.path}"
         return self.path
 
     def local_path(self) -> str:

@@ -87,6 +87,7 @@ WITH_VERSION = {
 }
 WITHOUT_VERSION = {
     "tif": lambda url: cube(f"{url}/a.tif"),
+    "signed tif": lambda url: cube(f"{url}/a.tif?signature=1"),
     "nc": lambda url: cube(f"{url}/a.nc"),
     "zarr": lambda url: cube(f"{url}/a.zarr"),
     "zarr by xarray": lambda url: xr.open_zarr(f"{url}/a.zarr")["a"],
