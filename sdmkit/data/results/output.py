@@ -12,8 +12,10 @@ import xarray as xr
 from dask.tokenize import tokenize
 from tqdm.auto import tqdm
 
+from sdmkit.core.arrays import species_of
 from sdmkit.core.files import require_not_an_input
 from sdmkit.core.names import list_names
+from sdmkit.core.scales import scale_of
 from sdmkit.core.types import FilePath, Raster
 from sdmkit.data.results import formats, geotiff
 from sdmkit.data.results.compute import Job
@@ -79,18 +81,28 @@ class Output:
         except FileExistsError:
             if not self._is_new_version():
                 raise
+        # A map in memory no longer knows its inputs, so it replaces no covariates at all.
+        is_map = any(scale_of(layer) for layer in self.dataset.data_vars.values())
+        old = self._stored() if is_map else None
+        if old is not None and scale_of(old) is None and species_of(old) is None:
+            raise FileExistsError(
+                f"{self.path} holds covariates, which a map never replaces. Choose another name."
+            )
 
-    def _is_new_version(self) -> bool:
-        if self.format in _TABLES:
-            return False
+    def _stored(self) -> Raster | None:
+        """The raster that is now at the path, if there is one."""
+        if self.format in _TABLES or not self.path.exists():
+            return None
         try:
             old = open_result(self.path)
         except OSError, ValueError:
-            return False
+            return None
+        return None if isinstance(old, pd.DataFrame) else old
+
+    def _is_new_version(self) -> bool:
+        old = self._stored()
         new = join_species(self.dataset) if "sdmkit_split" in self.dataset.attrs else self.dataset
-        return not isinstance(old, pd.DataFrame) and _outline(labelled_dataset(old)) == _outline(
-            new
-        )
+        return old is not None and _outline(labelled_dataset(old)) == _outline(new)
 
     def _header(self) -> xr.Dataset:
         """The arrays of the store, in the order of ``arrays``, without their values."""

@@ -133,6 +133,16 @@ def test_an_input_is_not_replaced_by_what_is_made_from_it(opener, name):
     assert_array_equal(sdm.open_result(sdm.write(result, "other.tif")), 0.5)
 
 
+@pytest.mark.parametrize("name", ["c.tif", "c.nc", "c.zarr"])
+def test_a_map_in_memory_does_not_replace_its_covariates(name):
+    world = sdm.simulate(2, 50, shape=(20, 30))
+    sdm.write(world.cube, name)
+    probability = world.probability(sdm.open_covariates(name)).compute()
+    with pytest.raises(FileExistsError, match="holds covariates"):
+        sdm.write(probability, name, overwrite=True)
+    assert set(sdm.open_covariates(name)) == set(world.cube)
+
+
 def test_other_ways_to_write_over_an_input():
     layer(1).to_dataframe()[["a"]].to_csv("c.csv")
     sdm.write(layer(1).expand_dims(species=["oak"]), "maps", per_species=True)
