@@ -22,6 +22,7 @@ _SIDES = {
         ("s", "south", "southern", "sud", "sur", "sul"),
     ),
 }
+_DIRECTION = "dir|direction|ref|card|cardinal|side|sign"
 _DEGREES = "d|deg|degrees?|grad|grados|graus"
 _MINUTES = "(dec|decimal)?(m|mm|mins?|minutes?|minuten|minutos?)(dec|decimal)?"
 _SECONDS = "(dec|decimal)?(s|ss|secs?|seconds?|secondes|sek|sekunden|seg|segundos?)(dec|decimal)?"
@@ -34,18 +35,24 @@ def read_degrees(
     degrees = to_degrees(table[name], axis)
     position = list(table.columns).index(name)
     parts = _minutes_and_seconds(table, position, axis)
-    sign, sides = _hemisphere(table, position + len(parts), axis)
+    is_split = bool(parts) and (degrees == np.rint(degrees)).sum() > np.isfinite(degrees).sum() / 2
+    needs_side = is_split and not (degrees < 0).any()
+    sign, sides = _hemisphere(table, position + len(parts), axis, needs_side)
     if re.search(rf"[(\[]\s*[°º]?\s*({axis[1]}|south|west)[)\]]", str(name), re.IGNORECASE):
         sign = np.full(len(table), 1 if (degrees < 0).any() else -1)
-    if parts and (degrees == np.rint(degrees)).sum() > np.isfinite(degrees).sum() / 2:
+    if is_split:
         degrees = _with_fraction(table[name], degrees, parts, has_side=sign != 0)
     return np.where(sign < 0, -abs(degrees), degrees), [*(part.name for part in parts), *sides]
 
 
+def _header_keys(table: pd.DataFrame) -> list[str]:
+    # A header that is repeated gets a number from pandas and R.
+    return [name_key(name).rstrip("0123456789") for name in table.columns]
+
+
 def _minutes_and_seconds(table: pd.DataFrame, position: int, axis: str) -> list[pd.Series]:
     """Columns such as ``lat_min`` anywhere, or such as ``min`` directly after the degrees."""
-    # A header that is repeated gets a number from pandas and R.
-    keys = [name_key(name).rstrip("0123456789") for name in table.columns]
+    keys = _header_keys(table)
     axis_name = _AXIS_NAMES[axis]
     if any(re.fullmatch(f"{axis_name}max|max{axis_name}", key) for key in keys):
         return []  # then "min" is the minimum
@@ -85,11 +92,21 @@ def _with_fraction(
 
 
 def _hemisphere(
-    table: pd.DataFrame, last_position: int, axis: str
+    table: pd.DataFrame, last_position: int, axis: str, needs_side: bool
 ) -> tuple[np.ndarray, list[Hashable]]:
     """1 for north or east, -1 for south or west, or 0 if unknown, and the column that says so."""
+    keys = _header_keys(table)
     for position, (name, column) in enumerate(table.items()):
-        if column.dtype.kind != "O" or not _may_be_hemisphere(name, position - last_position, axis):
+        # A name such as "direction" may be that of a flight. It counts only after unsigned
+        # degrees and minutes, or after each of the two coordinates, as in "lat,dir,lon,dir".
+        is_paired = keys[position % 2 :: 2].count(keys[position]) == 2
+        completes_it = (
+            position == last_position + 1
+            and (needs_side or is_paired)
+            and re.fullmatch(f"(unnamed|{_DIRECTION})?", keys[position])
+        )
+        is_named = _names_a_hemisphere(name, position - last_position, axis)
+        if column.dtype.kind != "O" or not (is_named or completes_it):
             continue
         cells = as_text(column).to_pandas().str.strip("°. ")
         # One column may hold both sides, as in SW.
@@ -103,14 +120,12 @@ def _hemisphere(
     return np.zeros(len(table), int), []
 
 
-def _may_be_hemisphere(name: Hashable, columns_after: int, axis: str) -> bool:
+def _names_a_hemisphere(name: Hashable, columns_after: int, axis: str) -> bool:
     """Under another name, N and S may be the aspect of a slope."""
     key, axis_name = name_key(name), _AXIS_NAMES[axis]
     side = f"hem|hemi|hemis[pf].*|{axis}|{axis[::-1]}|{axis[0]}or{axis[1]}|northsouth|eastwest"
-    nearby = "dir|direction|ref|card|cardinal|side|sign"
-    with_axis = f"{axis_name}({side}|{nearby}|h)|({side}|{nearby}){axis_name}"
+    with_axis = f"{axis_name}({side}|{_DIRECTION}|h)|({side}|{_DIRECTION}){axis_name}"
     if re.fullmatch(f"(gps)?({side}|{with_axis})\\d*", key):
         return True
     names_the_axis = any(re.fullmatch(axis_name, word) for word in name_words(name))
-    is_nameless = re.fullmatch(f"(unnamed|{nearby})?\\d*", key)
-    return abs(columns_after) == 1 and bool(names_the_axis or is_nameless)
+    return abs(columns_after) == 1 and names_the_axis

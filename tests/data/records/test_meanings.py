@@ -116,6 +116,11 @@ def test_a_species_column_of_yes_and_no_holds_no_names(cells):
         ("lat,lon,hemisphere", "46.51,11.75,NW", (-1, 1)),
         ("lat,lon,lat_min,lon_min", "46.51,11.75,30.6,45", (1, 1)),
         ("lon,lat,population,aspect", "11.75,46.51,S,W", (1, 1)),
+        ("lat,dir,lon,dir", "46.51,S,11.75,W", (-1, -1)),
+        ("lon,lat,direction", "11.75,46.51,SW", (1, 1)),
+        ("lon,lat,ref", "11.75,46.51,S", (1, 1)),
+        ("side,lat,lon,direction", "S,46.51,11.75,W", (1, 1)),
+        ("lat,lat_min,lon,lon_min,direction", "46,30.6,-11,45,E", (-1, 1)),
     ],
 )
 def test_the_parts_of_a_coordinate_are_joined(save, header, row, signs):
@@ -195,7 +200,7 @@ SPELLINGS = {
         *("Pinus mugo Turra subsp. uncinata (DC.) Domin", "Pinus mugo ssp. uncinata"),
         "Pinus_mugo_uncinata",
     ],
-    "Salix × rubens": ["Salix × rubens Schrank", "Salix x rubens", "Salix ×rubens"],
+    "Salix × rubens": ["Salix × rubens (Schrank)", "Salix x rubens", "Salix ×rubens"],
     "Carex sp. 1": ["Carex sp. 1", "Carex_sp1"],
     "Oak": ["Oak", "oak"],
 }
@@ -209,6 +214,22 @@ def test_spellings_are_one_species():
     assert records.attrs["merged_names"] == {name: sorted(SPELLINGS[name]) for name in SPELLINGS}
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Common blue Damselfly", "Canis lupus Dingo", "Pinus mugo Turra"),
+        *("Anopheles gambiae Complex", "Rubus fruticosus Agg.", "Rubus fruticosus S.L."),
+        *("Empidonax alnorum Hybrid", "Empidonax alnorum (Hybrid)", "Rubus fruticosus L. Agg."),
+    ],
+)
+def test_a_capital_alone_makes_no_author(name, recwarn):
+    names = [" ".join(name.split()[:2]), name]
+    assert list(read_occurrences({"species": names, "x": 1, "y": 2})["species"]) == names
+    could_be_author = name.endswith(("Damselfly", "Dingo", "Turra"))
+    assert any("apart" in str(warning.message) for warning in recwarn) == could_be_author
+
+
+@pytest.mark.filterwarnings("ignore:Kept .* apart")
 def test_different_taxa_stay_apart_and_as_written():
     names = [
         *("Salix alba", "Salix alba var. vitellina", "Salix alba subsp. alba", "Salix alba agg."),
@@ -222,6 +243,7 @@ def test_different_taxa_stay_apart_and_as_written():
         *("Salix alba A", "Salix alba B", "Salix alba 2", "Salix alba clade II"),
         *("Carex sp.", "Carex sp. 1", "Carex sp. 2", "Carex sp. Alpha", "Carex sp. A"),
         *("Salmo trutta", "Salmo trutta Lake", "Salmo trutta River", "CAca", "CaCa"),
+        *("Esox lucius (Lake)", "Esox lucius (River)"),
         *("Abies_alba", "Larix decidua Mill.", "sp1", "sp01", "1.1", "11", "_"),
     ]
     records = read_occurrences({"species": names, "x": 1, "y": 2})
