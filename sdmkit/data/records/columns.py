@@ -31,7 +31,7 @@ ROLE_NAMES = {
     "occupied occupancy presente vorkommen nachweis vorhanden anwesend aanwezig forekomst "
     "ocurrencia ocorrencia",
     "label": "class type label category pointtype recordtype kind case used outcome result tipo "
-    "typ classe clase klasse statut estado",
+    "typ classe clase klasse statut estado target",
     "count": "individualcount observationcount count abundance individuals organismquantity counts "
     "abund howmany nind nindividuals numindividuals numberofindividuals noofindividuals cpue "
     "anzahl individuen abundanz abondance effectif abundancia individuos aantal antal antall",
@@ -49,7 +49,7 @@ ROLE_NAMES = {
     "site plotid plot sampleid sample releve releveid stationid station transect quadrat sitename "
     "plotname locationid",
     "visit": "visit visitid visitno visitnumber surveyno surveynumber replicate rep round occasion "
-    "session checklist haul tow",
+    "session checklist haul tow deploymentid durchgang",
     "fold": "cvfold cvfolds spatialfold occsgrp occgrp bggrp grp cvgroup",
     "origin": "datasetkey basisofrecord group coordinateprecision",
     "id": "id gbifid occurrenceid recordid objectid fid oid uid uuid cellid pointid cell cells "

@@ -23,7 +23,8 @@ class Points:
     #: The columns of the table that they were read from.
     columns: tuple[Hashable, ...] = ()
     #: The UTM zone that the table names, against which an assumed CRS is checked.
-    utm_zone: int | None = None
+    #: Its number is followed by N or S if the table settles the hemisphere.
+    utm_zone: str | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -56,12 +57,13 @@ class Points:
 
     def require_zone(self, crs: pyproj.CRS) -> None:
         """Raise if the table names a UTM zone, and ``crs`` is not in that zone."""
-        zone = self.utm_zone
-        if zone and (crs.utm_zone or "").rstrip("NS") != str(zone):
+        zone, found = self.utm_zone, crs.utm_zone or ""
+        if zone and zone not in (found, found.rstrip("NS")):
+            number = int(zone.rstrip("NS"))
             raise ValueError(
                 f"Expected points in {crs.name}, but their table says UTM zone {zone}. Read them "
-                f"with their own crs=, which for WGS 84 is {32600 + zone} in the north and "
-                f"{32700 + zone} in the south."
+                f"with their own crs=, which for WGS 84 is {32600 + number} in the north and "
+                f"{32700 + number} in the south."
             )
 
     def unwrapped(self) -> Points:

@@ -4,6 +4,7 @@ A wrong choice either drops real records or turns absences into presences. So a 
 only if its name, its words or the shape of the table leaves no doubt.
 """
 
+import re
 from collections.abc import Collection, Hashable
 from typing import Literal
 
@@ -42,6 +43,14 @@ _WORDS_FOR_COUNTS = {"count", "abundance", "individuals", "individus", "individu
 #: What iNaturalist counts beside each record.
 _NOT_ORGANISMS = {"comments", "identifications", "faves", "votes", "photos", "sounds"}
 _WORDS_FOR_RESERVES = {"protected", "wdpa", "wdpaid", "reserve", "park"}
+#: These may be missing where the species is present.
+_PARTS_OF_A_FIND = re.compile(
+    "(flower|fruit|bud|seed|cone|juvenile|juv|immature|subadult|chick|fledgling|cub|pup)s?"
+    "|flowering|fruiting|leaves|young|calves"
+)
+#: Short words for a presence and for its opposite, which mean nothing when they stand alone.
+_SHORT_FOR_FOUND = {"obs", "observation", "observed", "pr", "used", "record", "real"}
+_SHORT_FOR_NOT_FOUND = {"random", "available", "pseudo", "bg", "no"}
 
 
 def find_species_and_presence(
@@ -50,12 +59,13 @@ def find_species_and_presence(
     presence: PresenceOption,
     points: Points | None,
     others: Collection[Hashable] = (),
+    needs_absences: bool = False,
 ) -> tuple[Hashable | None, Hashable | None]:
     """The columns of species and of presences in a table of records. Either may be None."""
     named = find_column(table.columns, "presence", presence) if presence else None
     columns = [name for name in table.columns if name != named]
     species_column = find_column(columns, "species", species)
-    presence_column = find_presence(table, presence, species_column, points, others)
+    presence_column = find_presence(table, presence, species_column, points, others, needs_absences)
     is_guessed = species is None and presence is None and species_column is not None
     if is_guessed and presence_column is None and _holds_no_names(table[species_column]):
         raise ValueError(
@@ -72,8 +82,13 @@ def find_presence(
     species: Hashable | None,
     points: Points | None,
     others: Collection[Hashable] = (),
+    needs_absences: bool = False,
 ) -> Hashable | None:
-    """The presence column, or None. ``species`` and ``others`` are columns that are not it."""
+    """The presence column, or None. ``species`` and ``others`` are columns that are not it.
+
+    ``needs_absences`` says that a table of one species is of no use without absences, so that
+    a column such as PA must be the one that marks them.
+    """
     if given is False:
         return None
     taken = {species, *others, *(() if points is None else points.columns)}
@@ -87,6 +102,8 @@ def find_presence(
     count = find_column(
         [name for name in counts if not read_presence(table[name])[1].any()], "count"
     )
+    if needs_absences and species is not None and table[species].nunique() <= 1:
+        species = None
     clear = [name for name in flags if _is_clear(table, name, species, points)]
     if clear:
         for other in [*clear[1:], *([] if count is None else [count])]:
@@ -95,7 +112,7 @@ def find_presence(
     if flags:
         raise _doubt(flags[0], "values that may be presences and absences")
     for name, column in table.items():
-        if name not in taken:
+        if name not in taken and not _is_part_of_a_find(name):
             _refuse_words_for_absence(column)
             if count is None or role_of(name) == "flag":
                 _refuse_unread_absences(column)
@@ -107,13 +124,22 @@ def find_presence(
 
 def refuse_zero_amounts(table: pd.DataFrame, others: Collection[Hashable]) -> None:
     """Raise for zeros under a name like ``cover``, which may or may not be that of the species."""
+    parts = table[[name for name in table if _is_part_of_a_find(name)]].select_dtypes("number")
+    may_be_empty = ~parts.gt(0).any(axis=1).to_numpy()  # no adults, but young, is a presence
     for name, column in table.items():
+        if name in others or _is_part_of_a_find(name) or column.dtype.kind not in "iuf":
+            continue
         words = set(name_words(name))
         is_amount = role_of(name) == "amount" or (
             words & _WORDS_FOR_COUNTS and not words & _NOT_ORGANISMS
         )
-        if is_amount and name not in others and column.dtype.kind in "iuf" and column.eq(0).any():
+        if is_amount and column[may_be_empty].eq(0).any():
             raise _doubt(name, "zeros that may be absences")
+
+
+def _is_part_of_a_find(name: Hashable) -> bool:
+    words = set(name_words(name)) - _WORDS_FOR_COUNTS - {"present", "n", "no", "number", "of"}
+    return len(words) == 1 and bool(_PARTS_OF_A_FIND.fullmatch(words.pop()))
 
 
 def _doubt(name: Hashable, found: str) -> ValueError:
@@ -147,7 +173,8 @@ def _is_clear(
 ) -> bool:
     """Whether a column of yes and no can only mean that the species was found or not found."""
     key, words = name_key(name), short_vocabulary(table[name])
-    if words & ABSENCE_WORDS:
+    is_biomod = key == "resp" and words <= {"0", "1"}
+    if words & ABSENCE_WORDS or is_biomod or str(name).upper() == "P/A":
         return True
     is_abbreviation = key in ("pa", "pb")
     if role_of(name) == "flag" and not is_abbreviation and key not in _VAGUE_NAMES:
@@ -207,6 +234,13 @@ def _refuse_words_for_absence(column: pd.Series) -> None:
     presences, others = words & _OPPOSITES_OF_ABSENCE, words - PRESENCE_WORDS - {"occ"}
     if presences and others and len(words) <= 3 and not holds_yes_or_no(column):
         raise _doubt(column.name, f"the values {min(presences)!r} and {min(others)!r}")
+    found, not_found = words & _SHORT_FOR_FOUND, words & _SHORT_FOR_NOT_FOUND
+    if found and not_found and len(words) <= 3:
+        raise ValueError(
+            f"Column {column.name!r} has the values {min(found)!r} and {min(not_found)!r}, which "
+            "may be presences and absences. Turn it into a column 'presence' of 1 and 0, or pass "
+            "presence=False if every row is a presence."
+        )
 
 
 def _refuse_unread_absences(column: pd.Series) -> None:

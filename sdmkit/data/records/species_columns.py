@@ -27,6 +27,11 @@ _NAMING_STYLES = {
     r"[A-Z][a-z]+([ _.][a-z]{3,}.*|[A-Z][a-z]{2,})": r"[A-Z].*",  # Abies alba, beside Carex
     r"(?i)(sp|spp|species|taxon|otu|asv)[ _.]?\d+": r".*\d.*|[A-Z][a-z]+[ _.].*",
 }
+#: How Latin genera and epithets end, and few English words do.
+_GENUS_ENDING = "(a|ae|[io]|(?<!o)us|[aeioypn]s|um|(?<!i)on|x|cer|ster|[ei]ne)"
+_EPITHET_ENDING = "(a|ae|[io]|us|[ei]s|ns|um|x)"
+_LATIN_BINOMIAL = rf"[A-Z][a-z]+[ _.][a-z]+{_EPITHET_ENDING}([ _.].*)?"
+_LATIN_GENUS = rf"[A-Z][a-z]*{_GENUS_ENDING}([^a-z].*)?|.*[ _.]spp?\b.*"
 
 
 def find_species_columns(
@@ -98,6 +103,15 @@ def _refuse_other_columns(table: pd.DataFrame, columns: list[Hashable]) -> None:
     for style, related in _NAMING_STYLES.items():
         if 2 * sum(bool(re.fullmatch(style, str(name))) for name in columns) >= len(columns):
             odd |= {name for name in columns if not re.fullmatch(related, str(name))}
+    binomials = [str(name) for name in columns if re.fullmatch(_LATIN_BINOMIAL, str(name))]
+    is_latin = [bool(re.fullmatch(_LATIN_GENUS, name)) for name in binomials]
+    if 2 * sum(is_latin) >= len(columns):
+        genera = {name_words(name)[0] for name in binomials}
+        odd |= {
+            name
+            for name in columns
+            if not re.fullmatch(_LATIN_GENUS, str(name)) and genera.isdisjoint(name_words(name))
+        }
     chosen = set(columns)
     in_words = [name for name, cells in table.items() if name in chosen and _is_in_words(cells)]
     if 2 * len(in_words) < len(columns):

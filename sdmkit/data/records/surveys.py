@@ -108,7 +108,8 @@ def read_surveys(
             amounts = _long_amounts(table, presence, species_column, points, others)
             names, merged = read_species(table, species_column, name)
             points = shared_places(table, points, site)
-            survey = number_surveys(table, points, site, is_site_given)
+            notes = table.drop(columns=[named_column(table.columns, presence)] if presence else [])
+            survey = number_surveys(notes, points, names, site, is_site_given)
             found, rows, dropped = _from_long(points, survey, names, amounts, blank)
         else:
             columns = columns or find_species_columns(table, others, presence, abundance)
@@ -155,9 +156,7 @@ def _find_presence(
     points: Points,
     others: list[Hashable],
 ) -> Hashable | None:
-    """Surveys of one species must mark its absences, so there a column called PA does so."""
-    several = species if table[species].nunique() > 1 else None
-    return find_presence(table, presence, several, points, [species, *others])
+    return find_presence(table, presence, species, points, others, needs_absences=True)
 
 
 def _long_amounts(

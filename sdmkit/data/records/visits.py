@@ -22,9 +22,17 @@ _EVENT_IDS = {
 _VISIT_WORDS = {
     *("visit", "survey", "event", "checklist", "trip", "session", "period", "replicate"),
     *("date", "time", "timestamp", "datetime", "begehung", "visite", "visita"),
+    *("deployment", "campaign", "night"),
 }
 #: Dates on which a database changed a record say nothing about the visit.
 _DATABASE_WORDS = {"edited", "modified", "created", "updated", "identified"}
+#: One survey often lists a species once for each of these.
+_SUBDIVISIONS = {
+    *("sex", "age", "stage", "lifestage", "caste", "size", "length", "behaviour", "behavior"),
+    *("layer", "stratum", "schicht", "distance", "cover", "count"),
+}
+#: Enough rows to show how a table is laid out.
+_SAMPLE_ROWS = 20_000
 
 
 def shared_places(table: pd.DataFrame, points: Points, site: Hashable | None) -> Points:
@@ -47,7 +55,11 @@ def shared_places(table: pd.DataFrame, points: Points, site: Hashable | None) ->
 
 
 def number_surveys(
-    table: pd.DataFrame, points: Points, site: Hashable | None, is_site_given: bool
+    table: pd.DataFrame,
+    points: Points,
+    species: pd.Categorical,
+    site: Hashable | None,
+    is_site_given: bool,
 ) -> np.ndarray:
     """Rows are one survey if they share their place, and each id, date and visit of the table."""
     keys = {"x": points.x, "y": points.y}
@@ -57,20 +69,53 @@ def number_surveys(
             keys[f"by {name}"] = to_names(column).codes
     surveys = pd.DataFrame(keys).groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     if not is_site_given and name_key(site) not in _EVENT_IDS:
-        _refuse_several_visits(table, surveys, points.known)
+        rows = pd.DataFrame({"survey": surveys, "species": species.codes})[points.known]
+        _refuse_several_visits(table, rows)
     return surveys
 
 
-def _refuse_several_visits(table: pd.DataFrame, surveys: np.ndarray, located: np.ndarray) -> None:
-    """A time of day or a second id may belong to a visit, or to one observation during a visit."""
+def _refuse_several_visits(table: pd.DataFrame, rows: pd.DataFrame) -> None:
+    """A further column may belong to a visit, or to one observation during a visit.
+
+    ``rows`` has the survey and the species of each row that has coordinates.
+    """
+    with_repeats = rows["survey"].isin(rows["survey"][rows.duplicated()])
+    repeats = rows[with_repeats].head(_SAMPLE_ROWS)
     for name, column in table.items():
-        words = set(name_words(name))
-        may_tell_visits = role_of(name) in ("clock", "site") or words & _VISIT_WORDS
-        if not may_tell_visits or words & _DATABASE_WORDS:
+        words, role = set(name_words(name)), role_of(name)
+        if words & _DATABASE_WORDS or column.dtype.name == "geometry":
             continue
-        if (column[located].groupby(surveys[located]).nunique() > 1).any():
+        if role == "clock":
+            tells_visits = _varies(column, rows) and _is_shared_by_species(column, rows)
+        elif role == "site" or (words & _VISIT_WORDS and not {"day", "night"} <= words):
+            tells_visits = _varies(column, rows)
+        elif len(repeats) and role in (None, "label", "id") and not words & _SUBDIVISIONS:
+            # Under any name, a visit has a list of its own, with each species once.
+            lists_once = not _with_values(column, repeats).duplicated().any()
+            tells_visits = lists_once and _is_shared_by_species(column, repeats)
+        else:
+            continue
+        if tells_visits:
             raise ValueError(
                 f"Expected one {name!r} for each place and date, found several. Pass "
                 f"site={name!r} if each is a survey of its own. Otherwise name the column that "
                 "identifies a survey with site=, or remove this column."
             )
+
+
+def _with_values(column: pd.Series, rows: pd.DataFrame) -> pd.DataFrame:
+    cells = column.iloc[rows.index]
+    # Lists and other objects cannot be compared as they are.
+    return rows.assign(value=(cells.astype(str) if cells.dtype == object else cells).array)
+
+
+def _varies(column: pd.Series, rows: pd.DataFrame) -> bool:
+    return bool((_with_values(column, rows).groupby("survey")["value"].nunique() > 1).any())
+
+
+def _is_shared_by_species(column: pd.Series, rows: pd.DataFrame) -> bool:
+    """The species of a visit share its value, whereas each detection has a time of its own."""
+    n_species = (
+        _with_values(column, rows).groupby(["survey", "value"])["species"].transform("nunique")
+    )
+    return bool((n_species > 1).mean() > 0.5)

@@ -31,8 +31,8 @@ def declared_crs(table: pd.DataFrame) -> pyproj.CRS | None:
     return None
 
 
-def declared_zone(table: pd.DataFrame, points: Points) -> int | None:
-    """The number of the one UTM zone that the table names. A zone alone does not give a CRS."""
+def declared_zone(table: pd.DataFrame, points: Points) -> str | None:
+    """The one UTM zone that the table names, as "33N", "33S" or "33". It does not give a CRS."""
     could_be_utm = (points.x > 1e5) & (points.x < 9e5) & (points.y >= 0) & (points.y <= 1e7)
     if could_be_utm.sum() <= points.known.sum() / 2:
         return None
@@ -52,15 +52,21 @@ def declared_zone(table: pd.DataFrame, points: Points) -> int | None:
             raise _several(f"the UTM zones {list_names(numbers.astype(str))}", name)
         letters = set(zones["letter"].str.lower()) | _band_letters(table)
         # The bands before N are south of the equator. Beside N, an S is taken to mean south too.
-        if "n" in letters and any(letter == "s" or "c" <= letter < "n" for letter in letters):
+        is_south = any("c" <= letter < "n" for letter in letters)
+        is_north = any(letter >= "n" and letter != "s" for letter in letters)
+        if "n" in letters and (is_south or "s" in letters):
             raise _several("UTM coordinates from both sides of the equator", name)
-        return int(numbers[0])
+        if letters - {""} == {"s"}:  # south, unless the points lie in band S, at 32° to 40° N
+            is_south = not 3.5e6 < np.nanmedian(points.y) < 4.5e6
+        side = "" if is_south == is_north else "S" if is_south else "N"
+        return f"{numbers[0]}{side}"
     return None
 
 
 def _band_letters(table: pd.DataFrame) -> set[str]:
     columns = [column for name, column in table.items() if _BAND_NAMES.fullmatch(name_key(name))]
-    return {word[:1] for column in columns for word in short_vocabulary(column)}
+    words = {word for column in columns for word in short_vocabulary(column)}
+    return {word[0] for word in words if re.fullmatch("[c-x]|(nor|s[ou]).*", word)}
 
 
 def _several(found: str, name: object) -> ValueError:

@@ -77,6 +77,7 @@ def read_records(
     y: Hashable | None,
     crs: Crs | None,
     nodata: Nodata,
+    has_background: bool,
 ) -> TableRecords:
     """The table of `Sites.from_table`, with the options described there."""
     table = read_table(source, expected=[x, y], text=[species])
@@ -87,7 +88,7 @@ def read_records(
         asked = [named_column(table.columns, column) for column in asked]
         named = [*asked, *categories]
         species_column, presence_column = find_species_and_presence(
-            table, species, presence, points, named
+            table, species, presence, points, named, needs_absences=not has_background
         )
         names, merged = read_species(table, species_column, name, named)
         if covariates is None:

@@ -150,7 +150,17 @@ class Sites:
           dropped     missing covariates: 1
         """
         records = read_records(
-            table, species, name, presence, covariates, categorical, x, y, crs, nodata or {}
+            table,
+            species,
+            name,
+            presence,
+            covariates,
+            categorical,
+            x,
+            y,
+            crs,
+            nodata or {},
+            has_background=background is not None,
         )
         extra = None if background is None else read_background(background, records, x, y)
         return cls(**site_fields(records, extra, n_background, random_state))

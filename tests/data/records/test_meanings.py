@@ -29,6 +29,8 @@ def kept(table, **options):
         ("présence", "oui", "non"),
         ("occurrenceStatus", "PRESENT.", "ＡＢＳＥＮＴ"),
         ("pa", 1, 0),
+        ("P/A", 1, 0),
+        ("resp", 1, 0),
         ("Anzahl", 12, 0),
         ("organismQuantity", 0.5, 0),
         ("species", "Lacerta agilis", "background"),
@@ -49,7 +51,11 @@ def test_clear_absences_are_dropped(name, found, not_found):
         ("status", "yes", "no"),
         ("value", 1, 0),
         ("class", 1, 0),
-        ("flowers", "present", "absent"),
+        ("lizard", "present", "absent"),
+        ("seed_bug", "present", "absent"),
+        ("target", 1, 0),
+        ("point_type", "obs", "random"),
+        ("statutObservation", "Pr", "No"),
         ("source", "GBIF", "pseudo-absence"),
         ("kind of point", "presence", "available"),
         ("status", "present", "not recorded"),
@@ -72,6 +78,22 @@ def test_other_columns_raise_no_doubt():
     table = FOUR.assign(captive=[0, 1, 0, 0], canopy=["absent", "open", "dense", "open"])
     table = table.assign(type=["A", "B", "A", "C"], comments_count=[0, 1, 2, 0], PA=1)
     assert len(kept(table.assign(tags=[["a"], [], ["b"], []]))) == 4
+
+
+def test_a_record_without_flowers_or_young_is_a_presence():
+    table = FOUR.assign(flowers=["present", "absent"] * 2, juvenile_count=[0, 2, 0, 1])
+    assert len(kept(table)) == len(kept(table.assign(adult_count=[1, 0, 2, 0]))) == 4
+    with pytest.raises(ValueError, match="'adult_count'"):
+        read_occurrences(table.assign(adult_count=[0, 0, 2, 0]))
+
+
+def test_pa_marks_the_background_of_one_species_that_has_no_other():
+    table = FOUR.assign(PA=[1, 1, 0, 0], rain=[5.5, 9, 7, 8])
+    sites = Sites.from_table(table)
+    assert list(sites.covariates) == ["rain"]
+    assert list(sites.counts.toarray()[:, 0]) == [1, 1, 0, 0]
+    with pytest.raises(ValueError, match="presence='PA'"):
+        Sites.from_table(table, background=table)
 
 
 def test_the_table_can_settle_what_pa_means():
@@ -167,6 +189,23 @@ def test_a_zone_is_checked_against_the_crs_that_is_given_or_assumed():
         read_occurrences(table, crs=32633)
     assert read_occurrences(table.assign(epsg=25832)).crs == "EPSG:25832"
     assert len(read_occurrences({"x": [5e5, 6e5], "y": 5e6, "zone": [1, 2]})) == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "right", "wrong"),
+    [
+        ({"zone": "33J"}, 32733, 32633),
+        ({"zone": "33S"}, 32733, 32633),
+        ({"zone": 33, "hemisphere": "S"}, 32733, 32633),
+        ({"zone": "33W"}, 32633, 32733),
+        ({"zone": "33S", "y": 4e6}, 32633, 32632),  # Sicily is in band S
+    ],
+)
+def test_a_zone_tells_its_hemisphere(columns, right, wrong):
+    table = {"x": [5e5], "y": 7.2e6} | columns
+    assert read_occurrences(table, crs=right).crs == right
+    with pytest.raises(ValueError, match="says UTM zone 33"):
+        read_occurrences(table, crs=wrong)
 
 
 @pytest.mark.parametrize(
@@ -272,13 +311,26 @@ def test_repeated_visits_are_surveys_of_their_own(name):
 
 
 def test_a_time_of_day_may_belong_to_a_visit_or_to_a_sighting():
-    table = VISITS.assign(time=["07:00", "17:30"], plot="a")
+    camera = VISITS.assign(time=["07:00", "17:30"], plot="a")
+    assert len(read_surveys(camera)) == 1
+    table = pd.concat([camera, camera.assign(species=["coot", "swan"])])
     with pytest.raises(ValueError, match="site='time'"):
         read_surveys(table)
     with pytest.raises(ValueError, match="site='trip_id'"):
         read_surveys(VISITS.assign(trip_id=[1, 2]))
     assert len(read_surveys(table, site="time")) == 2
     assert len(read_surveys(table, site="plot")) == len(read_surveys(table.assign(eventID=1))) == 1
+
+
+def test_a_species_listed_twice_shows_two_visits():
+    table = pd.concat([VISITS, VISITS.assign(species=["heron", "coot"])])
+    for name in ("campaign", "night", "kierros"):
+        with pytest.raises(ValueError, match=f"site='{name}'"):
+            read_surveys(table.assign(**{name: [1, 1, 2, 2]}))
+    for name in ("deployment_id", "Durchgang"):
+        assert list(read_surveys(table.assign(**{name: [1, 1, 2, 2]}))["coot"]) == [0, 1]
+    birds = table.assign(sex=list("MMFF"), count=[1, 1, 2, 2], mass=[40, 1500, 1700, 800])
+    assert len(read_surveys(birds)) == 1
 
 
 @pytest.mark.parametrize(
@@ -291,6 +343,10 @@ def test_a_time_of_day_may_belong_to_a_visit_or_to_a_sighting():
         (["oak", "fir"], "near_river", [0, 1]),
         (["Abies alba", "Picea_abies", "Carex"], "limestone", [0, 1]),
         (["sp1", "sp2"], "Limestone", [0, 1]),
+        (["Abies alba", "Picea abies"], "Limestone", [0, 1]),
+        (["Abies alba", "Picea abies", "Poaceae"], "Deadwood", [0, 1]),
+        (["Abies alba", "Picea abies", "Quercus robur"], "Canopy gap", [0, 1]),
+        (["Red deer", "Roe deer", "Badger"], "grazed", [0, 1]),
     ],
 )
 def test_conditions_of_a_plot_are_no_species(species, name, cells):
