@@ -28,8 +28,10 @@ _NAMING_STYLES = {
     r"(?i)(sp|spp|species|taxon|otu|asv)[ _.]?\d+": r".*\d.*|[A-Z][a-z]+[ _.].*",
 }
 #: How Latin genera and epithets end, and few English words do.
-_GENUS_ENDING = "(a|ae|[io]|(?<!o)us|[aeioypn]s|um|(?<!i)on|x|cer|ster|[ei]ne)"
-_EPITHET_ENDING = "(a|ae|[io]|us|[ei]s|ns|um|x)"
+_GENUS_ENDING = (
+    "(a|ae|[io]|(?<!o)us|[aeioypn]s|um|(?<!i)on|x|[ou]r|(c|s|st|it|if)er|([eih]n|[ct]h)e)"
+)
+_EPITHET_ENDING = "(a|ae|[io]|us|[ei]s|ns|um|on|x|or|(al|ar|ns|tr)e|[fg]er)"
 _LATIN_BINOMIAL = rf"[A-Z][a-z]+[ _.][a-z]+{_EPITHET_ENDING}([ _.].*)?"
 _LATIN_GENUS = rf"[A-Z][a-z]*{_GENUS_ENDING}([^a-z].*)?|.*[ _.]spp?\b.*"
 

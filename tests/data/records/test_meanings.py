@@ -359,6 +359,13 @@ def test_conditions_of_a_plot_are_no_species(species, name, cells):
     assert list(read_surveys(table, keep=name)[name]) == cells
 
 
+def test_scientific_names_with_unusual_endings_are_species():
+    names = ["Anser anser", "Castor fiber", "Oenanthe oenanthe", "Cyclamen repandum", "Daphne"]
+    names += [f"Carex {epithet}" for epithet in ("nigra", "flava", "elata", "alba", "hirta")]
+    table = {"x": [1, 2], "y": 1} | {name: [1, 0] for name in names}
+    assert list(read_surveys(table))[:-1] == names
+
+
 SITES = pd.DataFrame({"species": ["oak", "fir"] * 6, "rain": np.sin(np.arange(12))})
 
 
