@@ -82,10 +82,8 @@ class Coding:
     @classmethod
     def of_type(cls, dtype: np.dtype, *, declares_nodata: bool) -> Coding:
         """With the codes that may mean nodata in a layer that is stored as ``dtype``."""
-        if declares_nodata:
-            # Merged and converted files often keep a second code, but a clear one.
-            return cls(suspects=NODATA_CODES + SUSPECT_LOWS)
-        if dtype.kind not in "iu":
+        # Merged and converted files often keep a second code, but seldom the end of their type.
+        if declares_nodata or dtype.kind not in "iu":
             return cls()
         lowest = (-128,) if dtype == np.int8 else ()
         return cls(suspects=(*cls.suspects, np.iinfo(dtype).max, *lowest))

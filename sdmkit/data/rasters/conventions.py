@@ -8,10 +8,10 @@ import numpy as np
 
 from sdmkit.core.legends import legend_text
 from sdmkit.core.missing import HUGE, Coding
+from sdmkit.data.rasters.classes import ClassList
 
 type Tags = Mapping[Hashable, object]
 
-_NO_UNIT = re.compile(r"(?i)|1|-|n/?a|none|no.?units?|\w+less|.*(class|categor|code|flag|type).*")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -45,7 +45,7 @@ def with_valid_range(coding: Coding, tags: Tags, dtype: np.dtype) -> Coding:
         # The file says which numbers are real, so only the clearest codes are still looked for.
         coding = replace(coding, suspects=tuple(code for code in coding.suspects if code <= -999))
     flags = numbers_in(tags, "flag_values", dtype)
-    if flag_attrs(coding, tags, dtype):
+    if flag_list(coding, tags, dtype):
         return coding
     return replace(coding, nodata=(*coding.nodata, *flags)) if "flag_masks" not in tags else coding
 
@@ -64,19 +64,17 @@ def _is_in_scaled_units(
     return any(limit % 1 for limit in given) or all(can_be_stored)
 
 
-def flag_attrs(coding: Coding, tags: Tags, dtype: np.dtype) -> dict[Hashable, object]:
-    """``categorical`` and any ``legend``, if the flags are the layer's classes.
+def flag_list(coding: Coding, tags: Tags, dtype: np.dtype) -> ClassList | None:
+    """The flags, if they may be the layer's classes.
 
-    In a quantity, which has a scale, a unit or a range of its own, flags mark gaps such as "cloud".
+    In a quantity, which may have a scale or a range of its own, flags mark gaps such as "cloud".
     """
     flags = numbers_in(tags, "flag_values", dtype)
     lowest, highest = coding.valid_range
-    has_unit = not _NO_UNIT.fullmatch(str(tags.get("units", "")))
-    is_quantity = has_unit or (coding.scale, coding.offset) != (1, 0)
-    if is_quantity or "flag_masks" in tags or not any(lowest <= flag <= highest for flag in flags):
-        return {}
+    is_scaled = (coding.scale, coding.offset) != (1, 0)
+    if is_scaled or "flag_masks" in tags or not any(lowest <= flag <= highest for flag in flags):
+        return None
     meanings = tags.get("flag_meanings", "")
     labels = meanings if isinstance(meanings, list) else str(meanings).split()
-    if len(labels) != len(flags):
-        return {"categorical": 1}
-    return {"categorical": 1, "legend": legend_text(flags, labels)}
+    legend = legend_text(flags, labels) if len(labels) == len(flags) else None
+    return ClassList("flags", tuple(flags), legend)

@@ -86,6 +86,8 @@ def open_covariates(
         for layer in layers:
             if layer.name in like and like[layer.name].attrs.get("categorical"):
                 layer.attrs.setdefault("categorical", 1)
+    for layer in layers:
+        layer.settle_classes()
     outline = None
     if region is not None:
         grid, outline = regions.crop(grid, region)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from sdmkit.core.legends import parse_legend
 from sdmkit.core.missing import Coding
+from sdmkit.data.rasters.classes import ClassList
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.snapshots import Snapshot
 
@@ -60,6 +61,7 @@ class Layer:
     extra: dict[Hashable, int] = field(default_factory=dict)
     coords: dict[Hashable, xr.Variable] = field(default_factory=dict)
     attrs: dict[Hashable, Any] = field(default_factory=dict)
+    class_list: ClassList | None = None
 
     @property
     def categorical(self) -> bool:
@@ -121,6 +123,38 @@ class Layer:
         if np.ma.is_masked(stored):
             values[np.ma.getmaskarray(stored)] = np.nan
         return values
+
+    def settle_classes(self, *, may_stop: bool = True) -> None:
+        """Follow the file's list of classes, unless the values or the caller say otherwise."""
+        listed = self.class_list
+        if listed and not self.categorical:
+            holds_classes = listed.holds_classes(self._distinct_codes(listed.codes or ()))
+            if holds_classes is None and "categorical" not in self.attrs:
+                if not may_stop:
+                    return
+                raise ValueError(
+                    f"Expected {self.origin} to show whether {self.name!r} holds classes or a "
+                    f"quantity, found {listed.evidence} and values that fit both. Pass "
+                    f"categorical=[{self.name!r}] for classes, or "
+                    f"categorical={{{self.name!r}: False}} for a quantity."
+                )
+            if holds_classes:
+                self.attrs.setdefault("categorical", 1)
+            else:
+                self.coding = listed.in_quantity(self.coding)
+        if not self.categorical:
+            # After scaling or averaging, the flags would no longer refer to the values.
+            self.attrs.pop("flag_values", None)
+        elif listed and listed.legend:
+            self.attrs.setdefault("legend", listed.legend)
+
+    def _distinct_codes(self, listed: tuple[float, ...]) -> np.ndarray:
+        """The stored numbers in a sample, without any that may mean nodata and is not listed."""
+        with self.store.open() as read:
+            found = np.unique(self._sample(read)).astype(np.float64)
+        lowest, highest = self.coding.valid_range
+        gaps = [*self.coding.nodata, *(set(self.coding.suspects) - set(listed))]
+        return found[(found >= lowest) & (found <= highest) & ~np.isin(found, gaps)]
 
     def value_range(self) -> tuple[float, float]:
         """The lowest and the highest value in a sample from across the layer."""

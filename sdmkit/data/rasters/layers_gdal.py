@@ -16,8 +16,8 @@ from rasterio.io import DatasetReader
 
 from sdmkit.core.missing import Coding
 from sdmkit.data.crs import as_wkt
-from sdmkit.data.rasters.class_tables import class_attrs
-from sdmkit.data.rasters.conventions import flag_attrs, numbers_in, with_valid_range
+from sdmkit.data.rasters.class_tables import class_lists
+from sdmkit.data.rasters.conventions import flag_list, numbers_in, with_valid_range
 from sdmkit.data.rasters.grids import Grid
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.sources import Source, gdal_files, open_quietly
@@ -106,7 +106,7 @@ def gdal_layers(source: Source) -> list[Layer]:
         store = GdalStore(path, dataset.driver, snapshot, has_mask_band, source)
         # GDAL may take a text grid's own spelling of NaN for a nodata value of 0.
         nodata = (_kept_open(store)[0] if dataset.driver in TEXT_DRIVERS else dataset).nodatavals
-        classes = class_attrs(dataset)
+        classes = class_lists(dataset)
         # An alpha band is the mask of the other bands, and not a layer.
         indexes = [
             i
@@ -127,7 +127,9 @@ def gdal_layers(source: Source) -> list[Layer]:
                 interleaved=dataset.interleaving == Interleaving.pixel,
                 south_up=dataset.transform.e > 0,
                 east_to_west=dataset.transform.a < 0,
-                attrs=classes[i] | _attrs(dataset, i, codings[i]),
+                attrs=_attrs(dataset, i),
+                class_list=flag_list(codings[i], _tags(dataset, i), np.dtype(dataset.dtypes[i]))
+                or classes[i],
             )
             for name, i in zip(_names(dataset, indexes, source), indexes, strict=True)
         ]
@@ -190,9 +192,9 @@ def _coding(dataset: DatasetReader, i: int, nodata: float | None) -> Coding:
     return with_valid_range(coding, tags, dtype)
 
 
-def _attrs(dataset: DatasetReader, i: int, coding: Coding) -> dict[Hashable, object]:
+def _attrs(dataset: DatasetReader, i: int) -> dict[Hashable, object]:
     tags = _tags(dataset, i)
-    attrs = flag_attrs(coding, tags, np.dtype(dataset.dtypes[i]))
+    attrs: dict[Hashable, object] = {}
     if dataset.units[i]:
         attrs["units"] = dataset.units[i]
     if "standard_name" in tags:

@@ -18,7 +18,7 @@ from sdmkit.core.missing import HUGE, Coding
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
 from sdmkit.data.rasters.axes import with_true_axes, with_yx
-from sdmkit.data.rasters.conventions import flag_attrs, numbers_in, with_valid_range
+from sdmkit.data.rasters.conventions import flag_list, numbers_in, with_valid_range
 from sdmkit.data.rasters.grids import grid_of
 from sdmkit.data.rasters.layers import Layer, Read, Window
 from sdmkit.data.rasters.layers_gdal import band_names
@@ -167,6 +167,7 @@ def _layer(
     else:
         token = tokenize(array.variable, file_stamp(array.encoding.get("source", "")), array.name)
     coding = _coding(array, from_file=snapshot is not None)
+    was_scaled = _packing(array) != Coding()
     return Layer(
         array.name,
         origin,
@@ -183,7 +184,8 @@ def _layer(
             for name, labels in array.coords.items()
             if labels.dims and set(labels.dims) <= set(extra)
         },
-        attrs=_attrs(array, coding),
+        attrs={key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS},
+        class_list=None if was_scaled else flag_list(coding, array.attrs, _stored_dtype(array)),
     )
 
 
@@ -244,15 +246,6 @@ def _packing(array: xr.DataArray) -> Coding:
     """The scale and offset that xarray has applied already."""
     scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
     return Coding(scale=float(scale), offset=float(offset))
-
-
-def _attrs(array: xr.DataArray, coding: Coding) -> dict[Hashable, object]:
-    attrs = {key: value for key, value in array.attrs.items() if key not in STORAGE_ATTRS}
-    classes = flag_attrs(coding, array.attrs, _stored_dtype(array))
-    if classes and _packing(array) == Coding():
-        return classes | attrs
-    # Once the scale is applied, the flags of a quantity would look like a list of classes.
-    return {key: value for key, value in attrs.items() if key != "flag_values"}
 
 
 def _declared_nodata(array: xr.DataArray) -> list[float]:

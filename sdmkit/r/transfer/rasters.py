@@ -47,6 +47,8 @@ def unpack_raster(packed: Packed) -> xr.Dataset:
         layer.coding = layer.coding.with_nodata(name, packed.get("nodata") or {})
         if legend:
             layer.attrs |= {"categorical": 1, "legend": unpack_legend(legend)}
+        # In doubt, the layer is what terra shows: a factor or numbers.
+        layer.settle_classes(may_stop=False)
     scale = packed["scale"] or " and ".join(sorted(_stored_scales(packed["sources"])))
     return build_cube(layers, grid).assign_attrs({"scale": scale} if scale else {})
 

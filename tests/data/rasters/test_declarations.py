@@ -72,6 +72,79 @@ def test_classes_that_a_file_declares_are_not_averaged(raster, tmp_path, kind):
     assert json.loads(cover.attrs.get("legend", "{}")) == ({} if kind == "colours" else LEGEND)
 
 
+def described(raster, values, kind):
+    """A layer of ``values`` whose file has a palette, a type or an attribute table."""
+    path = raster("a.tif", np.uint8([values, values]))
+    colours = np.random.default_rng(0).integers(0, 255, (len(values), 3)).tolist()
+    if kind == "ramp":
+        colours = [(0, 5 * i + 9, 0) for i in range(len(values))]
+    with rasterio.open(path, "r+") as file:
+        if kind in ("ramp", "palette"):
+            file.write_colormap(1, dict(zip(values, map(tuple, colours), strict=True)))
+        elif kind == "thematic":
+            file.update_tags(1, LAYER_TYPE="thematic")
+    if kind == "counts":
+        sidecar(path, attribute_table([("Value", 0, 5), ("Count", 0, 1)], [(v, 2) for v in values]))
+    elif kind == "rgb":
+        fields = [("Value", 0, 5), ("R", 0, 6), ("G", 0, 7), ("B", 0, 8)]
+        rows = [(value, *colour) for value, colour in zip(values, colours, strict=True)]
+        sidecar(path, attribute_table(fields, rows))
+    elif "{" in kind or kind == "Unclassified":
+        rows = [(v, kind.format(v) if "{" in kind or v == 0 else "") for v in values]
+        sidecar(path, attribute_table([("Value", 0, 5), ("Label", 2, 2)], rows))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "expected"),
+    [
+        *[(range(41), kind, False) for kind in ("ramp", "counts", "{} m")],
+        *[(range(101), kind, False) for kind in ("{}%", "Tree Cover = {}%", "#00{:02x}00", "{}")],
+        (range(101), "Unclassified", False),
+        (range(12), "ramp", False),
+        *[((10, 20, 30), kind, True) for kind in ("counts", "rgb", "thematic", "#00{:02x}00")],
+        *[(range(1, 18), kind, True) for kind in ("palette", "rgb", "thematic", "Class {}")],
+        *[(range(41), kind, None) for kind in ("palette", "thematic", "Class {}")],
+        (range(1, 9), "counts", None),
+        (range(9), "Unclassified", None),
+    ],
+)
+def test_classes_are_told_from_quantities(raster, values, kind, expected):
+    path = described(raster, list(values), kind)
+    if expected is None:
+        with pytest.raises(ValueError, match=r"a\.tif.*categorical="):
+            sdm.open_covariates(path)
+    else:
+        assert bool(sdm.open_covariates(path).a.attrs.get("categorical")) == expected
+    for choice in (True, False):
+        layer = sdm.open_covariates(path, categorical={"a": choice}).a
+        assert layer.attrs["categorical"] == choice
+        assert_array_equal(layer[0], values)
+
+
+@pytest.mark.parametrize("units", ["index", "1", "%"])
+def test_flags_are_classes_if_they_cover_the_values(tmp_path, units):
+    cover, ice = np.uint8([[10, 20, 30, 10]] * 2), np.uint8([[0, 9, 40, 251], [70, 85, 100, 252]])
+    layers = {
+        name: (("y", "x"), values, {"flag_values": np.uint8(flags), "units": units})
+        for name, values, flags in (("cover", cover, [10, 20, 30]), ("ice", ice, [251, 252]))
+    }
+    xr.Dataset(layers, {"y": [1, 0], "x": range(4)}).to_netcdf(tmp_path / "a.nc")
+    cube = sdm.open_covariates(tmp_path / "a.nc")
+    assert [layer.attrs.get("categorical") for layer in cube.values()] == [1, None]
+    assert_array_equal(cube.cover, cover)
+    assert_array_equal(cube.ice, np.where(ice > 100, nan, ice))
+    overruled = sdm.open_covariates(tmp_path / "a.nc", categorical={"cover": False})
+    assert_array_equal(overruled.cover, cover)
+
+
+def test_9999_stops_beside_a_declared_nodata_value(raster):
+    path = raster("a.tif", np.float32([[0, 30, 9999]]), nodata=-3.4e38)
+    with pytest.raises(ValueError, match=r"nodata={'a': 9999}"):
+        sdm.open_covariates(path).load()
+    assert_array_equal(sdm.open_covariates(path, nodata={"a": 9999}).a, [[0, 30, nan]])
+
+
 def test_a_class_that_is_called_no_data_is_missing(raster):
     path = raster("cover.tif", np.uint8([[1, 255]]))
     rows = [(1, "forest"), (255, "No Data")]
@@ -145,12 +218,26 @@ def test_fill_codes_of_a_packed_variable(tmp_path, attrs, name):
         ("aspect_sin", (-100, 100), 0),
         ("aspect", (-1, 0.5), -0.25),
         ("rain", (350, 20), 185),
+        ("aspect_deg", (300, 20), 340),
+        ("aspect_srtm", (350, 20), 5),
+        ("soil_bearing_capacity", (20, 300), 160),
+        ("bearing_capacity", (10, 350), 180),
+        ("aspect_sd", (5, 200), 102.5),
+        ("snowmelt_doy", (20, 230), 125),
     ],
 )
 def test_directions_are_averaged_round_the_circle(raster, name, pair, expected):
     path = raster(f"{name}.tif", np.tile(np.float32(pair), (4, 2)), (10, 50, 0.5, 0.5))
     cube = sdm.open_covariates(path, like=raster("grid.tif", np.ones((2, 2), "f4")))
     assert_allclose(cube[name], expected, atol=1e-3)
+
+
+def test_a_layer_that_may_hold_directions_stops(raster):
+    path = raster("sd_aspect.tif", np.tile(np.float32([5, 200]), (4, 2)), (10, 50, 0.5, 0.5))
+    like = raster("grid.tif", np.ones((2, 2), "f4"))
+    with pytest.raises(ValueError, match=r"sd_aspect\.tif.*mapping"):
+        sdm.open_covariates(path, like=like).load()
+    assert_allclose(sdm.open_covariates({"spread": path}, like=like).spread, 102.5)
 
 
 def test_directions_are_interpolated_round_the_circle(raster):

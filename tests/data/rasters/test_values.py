@@ -61,7 +61,7 @@ def test_a_code_that_may_be_real_is_a_question(raster, small_chunks, dtype, code
     assert_array_equal(sdm.open_covariates(path, nodata={"a": code}).a.isnull(), values == code)
 
 
-@pytest.mark.parametrize(("dtype", "code"), [("u1", 255), ("f4", 9999)])
+@pytest.mark.parametrize(("dtype", "code"), [("u1", 255), ("i2", 32767)])
 def test_a_file_that_declares_its_nodata_is_trusted(raster, dtype, code):
     path = raster("a.tif", np.array([[0, 1, 2, code]], dtype), nodata=0)
     assert_array_equal(sdm.open_covariates(path).a, [[np.nan, 1, 2, code]])
