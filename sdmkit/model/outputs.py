@@ -76,20 +76,25 @@ class Predictor:
         columns, complete = self.schema.complete_sites(columns)
         rows = np.flatnonzero(complete)
         if len(rows) == len(complete):
-            result.copy_(self._output(columns))
+            self._output_into(result, columns)
             return
         result.fill_(torch.nan)
         if len(rows):
-            result.index_copy_(1, torch.from_numpy(rows), self._output(columns))
+            known = result.new_empty(len(result), len(rows))
+            self._output_into(known, columns)
+            result.index_copy_(1, torch.from_numpy(rows), known)
 
-    def _output(self, columns: Columns) -> Tensor:
+    def _output_into(self, result: Tensor, columns: Columns) -> None:
         inputs = self.encode(self._as_in_training(columns), self.clamp)
         values = self.log_intensity(inputs, self.fit_positions)
         shape = (count_rows(columns), len(self.species))
         expected = (len(values), *shape) if self.spread else shape
-        linear = apply_curve(self.curve, checked_intensities(values, expected, self.dtype))
-        output = INVERSE_LINKS[self.scale](linear)
-        return _deviation(output) if self.spread else output
+        intensities = checked_intensities(values, expected, self.dtype)
+        inverse_link = INVERSE_LINKS[self.scale]
+        if self.spread:
+            result.copy_(_deviation(inverse_link(apply_curve(self.curve, intensities))))
+        else:
+            inverse_link(apply_curve(self.curve, intensities, out=result))
 
     def _as_in_training(self, columns: Columns) -> Columns:
         """A raster's class 3.0 becomes the 3 or "3" that a model's own ``encode`` knows."""
@@ -134,11 +139,13 @@ def checked_intensities(values: np.ndarray, shape: tuple[int, ...], dtype: type)
     return tensor
 
 
-def apply_curve(curve: Curve, values: Tensor) -> Tensor:
-    """A new tensor with each species' linear predictor, from values (species, sites)."""
+def apply_curve(curve: Curve, values: Tensor, out: Tensor | None = None) -> Tensor:
+    """Each species' linear predictor, from values (species, sites), which stay as they are."""
     slope = torch.tensor(curve.slope[:, None], dtype=values.dtype)
     intercept = torch.tensor(curve.intercept[:, None], dtype=values.dtype)
-    return (values * slope).add_(intercept) if (curve.slope != 1).any() else values + intercept
+    if (curve.slope == 1).all():
+        return torch.add(values, intercept, out=out)
+    return torch.mul(values, slope, out=out).add_(intercept)
 
 
 def _deviation(members: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def assert_same_as_on_cpu(kind, settings, *data, memory=8 << 30, **options):
         assert device_check.trusted_device("auto").type == kind
         gpu.log.clear()
         found = fit_and_predict(settings, *data, **options)
-    assert {"_fused_adam_", "addmm"} <= {operation for _, operation, _ in gpu.log}
+    assert {"_fused_adam_", "addmm_"} <= {operation for _, operation, _ in gpu.log}
     assert dict(gpu.hazards) == {}
     expected = fit_and_predict({**settings, "device": "cpu"}, *data, **options)
     for on_device, on_cpu in zip(found, expected, strict=True):

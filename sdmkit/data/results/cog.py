@@ -132,7 +132,7 @@ def _require_as_written(path: Path, checksums: np.ndarray, header: tuple[object,
         same_header = _header(file) == header
     found = []
     for overview in (None, *range(len(checksums) - 1)):
-        with rasterio.open(path, overview_level=overview) as file:
+        with rasterio.open(path, overview_level=overview, num_threads=usable_cores()) as file:
             found.append(_stored_checksums(file))
     if not same_header or not np.array_equal(found, checksums):
         raise OSError(errno.ENOSPC, "The file does not hold what was written to it")

@@ -51,18 +51,20 @@ def _logits(
     n_members, _, n_features = heads.shape
     most = CPU_FEATURES if heads.device.type == "cpu" else GPU_FEATURES
     size = max(most // (n_members * n_features), 256) if recipe.encoder == "mlp" else MODULE_SITES
-    mean_intercept, parts = intercepts.mean(0), []
-    for block in inputs.split(size):
-        features = network.features(block).mT
-        if each_member:
-            parts.append(torch.baddbmm(intercepts, heads, features))
-            continue
-        # Each block has its own tensor, as a product into a strided view can be wrong on macOS.
-        logits = torch.addmm(mean_intercept, heads[0], features[0], alpha=1 / n_members)
-        for member in range(1, n_members):
-            logits.addmm_(heads[member], features[member], alpha=1 / n_members)
-        parts.append(logits)
-    return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+    start_values = intercepts if each_member else intercepts.mean(0)
+    logits = start_values.expand(*start_values.shape[:-1], len(inputs)).clone()
+    for sites, block in zip(inputs.split(size), logits.split(size, dim=-1), strict=True):
+        features = network.features(sites).mT
+        # On Apple's GPU, a product that writes into a strided view can be silently wrong.
+        sums = block if block.device.type == "cpu" else block.contiguous()
+        for member in range(n_members):
+            if each_member:
+                sums[member].addmm_(heads[member], features[member])
+            else:
+                sums.addmm_(heads[member], features[member], alpha=1 / n_members)
+        if sums is not block:
+            block.copy_(sums)
+    return logits
 
 
 def _selection(species: np.ndarray) -> Tensor | slice:
