@@ -1,7 +1,6 @@
 """The xarray side of the lift: one task for each block of cells, with coordinates and labels."""
 
 import operator
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 
@@ -14,6 +13,7 @@ from dask.base import tokenize
 
 from sdmkit.core import blocks
 from sdmkit.core.axes import grid_dims
+from sdmkit.core.decoding import decode_variable
 from sdmkit.core.names import list_names, require_names
 from sdmkit.core.sample_check import Check, after_check
 from sdmkit.core.stacks import Layers, SiteSizes, StackContents, stack_layers, usual_chunk
@@ -191,11 +191,7 @@ def mask_nodata(array: xr.DataArray) -> xr.DataArray:
     coding = {key: attrs.pop(key) for key in ("scale_factor", "add_offset") if key in attrs}
     if not codes and (coding.get("scale_factor", 1), coding.get("add_offset", 0)) == (1, 0):
         return array.drop_attrs(deep=False).assign_attrs(attrs)
-    stored = array.variable.copy(deep=False)
-    stored.attrs, stored.encoding = coding | {"missing_value": codes or None}, {}
-    # xarray warns that it masks several codes, which is what is wanted.
-    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
-        decoded = xr.decode_cf(xr.Dataset({"values": stored})).variables["values"]
+    decoded = decode_variable(array.variable, coding | {"missing_value": codes or None})
     return xr.DataArray(decoded, array.coords, name=array.name, attrs=attrs)
 
 

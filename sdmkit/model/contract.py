@@ -211,23 +211,25 @@ class ModelContract(BaseEstimator, ABC):
         """Two mistakes in ``log_intensity`` would otherwise give wrong maps without an error."""
         rows = np.linspace(0, len(sites) - 1, min(len(sites), 32)).astype(int)
         species = self.fit_positions_[:4]
+        sample = columns_at(sites.covariates, rows, self.schema_.layout)
 
-        def at(rows: np.ndarray, species: np.ndarray) -> np.ndarray:
-            columns = columns_at(sites.covariates, rows, self.schema_.layout)
+        def at(n_sites: int, species: np.ndarray) -> np.ndarray:
+            # Copies, because a model's own encode may change its columns.
+            columns = {name: values[:n_sites].copy() for name, values in sample.items()}
             values = self.log_intensity(self.encode(columns), species)
-            shape = (len(rows), len(species))
+            shape = (n_sites, len(species))
             return checked_intensities(values, shape, self.prediction_dtype).numpy().T
 
-        together = at(rows, species)
+        together = at(len(rows), species)
         finite = together[np.isfinite(together)]
         rounding = 0.01 * (np.ptp(finite) if finite.size else 0) + 1e-4 * abs(finite).max(initial=1)
         few = len(rows) // 4 + 1
-        if not np.allclose(at(rows[:few], species), together[:few], atol=rounding):
+        if not np.allclose(at(few, species), together[:few], atol=rounding):
             raise ValueError(
                 "Expected log_intensity to give a site the same value in every call, found that it "
                 "depends on the other sites or on chance. Learn any scaling in fit_sites."
             )
-        if not np.allclose(at(rows, species[::-1].copy()), together[:, ::-1], atol=rounding):
+        if not np.allclose(at(len(rows), species[::-1].copy()), together[:, ::-1], atol=rounding):
             raise ValueError(
                 "Expected log_intensity to give its columns in the order of its argument species, "
                 "found that it ignores that order."

@@ -20,8 +20,8 @@ from sdmkit.model.schema import QUANTILES, Categorical, Continuous, Schema, as_n
 
 KELVIN = 273.15
 SAMPLE_SITES = 5000
-#: Degrees by which another period's climate may differ: as a rule, and at most.
-WARMING, ICE_AGE = 6.0, 10.0
+#: Degrees by which another period's climate may differ, as a rule.
+WARMING = 6.0
 REMEDY = "Convert the layer, or pass check_units=False if it is right."
 
 #: No two places differ this much in a layer, but rain per second and rain per year do.

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import xarray as xr
 from dask.tokenize import tokenize
 lazy from distributed import futures_of
 
+from sdmkit.core.decoding import decode_variable
 from sdmkit.core.missing import HUGE, Coding
 from sdmkit.core.types import Raster
 from sdmkit.data.crs import as_wkt
@@ -194,7 +194,7 @@ def _masked(array: xr.DataArray) -> xr.Variable:
 
     The scale is kept from xarray, because the valid range and undeclared codes come before it.
     """
-    attrs: dict[Hashable, object] = {}
+    attrs: dict[str, object] = {}
     if _stored_dtype(array) != array.dtype:
         attrs["_Unsigned"] = "true"
     # xarray knows no attribute "nodata", and doesn't apply _Unsigned to "missing_value".
@@ -203,11 +203,7 @@ def _masked(array: xr.DataArray) -> xr.Variable:
         attrs["missing_value"] = codes
     if not attrs or array.dtype.kind == "b":
         return array.variable
-    variable = array.variable.copy(deep=False)
-    variable.attrs, variable.encoding = attrs, {}
-    # It would warn that there are several nodata values, which is no fault.
-    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
-        return xr.decode_cf(xr.Dataset({"layer": variable}))["layer"].variable
+    return decode_variable(array.variable, attrs)
 
 
 def _coding(array: xr.DataArray, *, from_file: bool) -> Coding:
